@@ -20,8 +20,11 @@
 	for (__typeof__(TAILQ_FIRST(head)) following = ((item) = TAILQ_FIRST(head), NULL); \
 	     (item) && (following = TAILQ_NEXT(item, link), true); (item) = following)
 
-/* OWNED(x) runs release_x at scope exit. Initialise at once; never jump past it with goto. */
-#define OWNED(kind) __attribute__((cleanup(release_##kind)))
+/*
+ * OWNED(x) runs release_x at scope exit. Initialise at once; never jump past it with goto.
+ * A variable may exist only to be released, which clang 14 does not count as a use.
+ */
+#define OWNED(kind) __attribute__((cleanup(release_##kind), unused))
 
 /* Moves a pointer out of an OWNED variable. */
 #define TAKE(variable)                                 \

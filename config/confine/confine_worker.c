@@ -106,18 +106,20 @@ static scmp_filter_ctx begin_filter(void)
 		seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
 				 SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, terminal_requests[i]));
 	/* libelf asks whether its descriptor is open. */
-	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, SCMP_A1(SCMP_CMP_EQ, F_GETFD));
+	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
+			 SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0));
 	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl64), 1,
-			 SCMP_A1(SCMP_CMP_EQ, F_GETFD));
+			 SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0));
 	/* For abort(). */
 	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
-			 SCMP_A0(SCMP_CMP_EQ, getpid()));
+			 SCMP_A0(SCMP_CMP_EQ, getpid(), 0));
 	return filter;
 }
 
 static void allow_family(scmp_filter_ctx filter, int family)
 {
-	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, family));
+	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
+			 SCMP_A0(SCMP_CMP_EQ, family, 0));
 }
 
 static void allow_network(scmp_filter_ctx filter)
@@ -125,7 +127,7 @@ static void allow_network(scmp_filter_ctx filter)
 	for (size_t i = 0; i < COUNT(for_network); i++)
 		seccomp_rule_add(filter, SCMP_ACT_ALLOW, for_network[i], 0);
 	for (size_t i = 0; i < COUNT(descriptor_commands); i++) {
-		struct scmp_arg_cmp command = SCMP_A1(SCMP_CMP_EQ, descriptor_commands[i]);
+		struct scmp_arg_cmp command = SCMP_A1(SCMP_CMP_EQ, descriptor_commands[i], 0);
 		seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1, command);
 		seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl64), 1, command);
 	}
@@ -133,7 +135,8 @@ static void allow_network(scmp_filter_ctx filter)
 	allow_family(filter, AF_INET6);
 	/* The resolver asks which addresses this host has. */
 	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
-			 SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE));
+			 SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0),
+			 SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE, 0));
 	/* A pair of datagram sockets could be aimed elsewhere. */
 	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
 			 SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, SOCK_STREAM));

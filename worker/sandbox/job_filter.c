@@ -54,7 +54,7 @@ static void limit_sockets(scmp_filter_ctx filter, const struct job_filter *needs
 	/* Some of the later families, such as vsock, ignore network namespaces. */
 	if (!needs->network)
 		seccomp_rule_add(filter, NO_SOCKET, SCMP_SYS(socket), 1,
-				 SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+				 SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
 	/* One end of a datagram pair can send to any address. A raw pair is the same thing. */
 	if (!needs->has_namespaces)
 		seccomp_rule_add(filter, NO_SOCKET, SCMP_SYS(socketpair), 1,
