@@ -3,7 +3,8 @@ include tests/boards/boards.mk
 
 SANITIZED_BUILD = $(BUILD)/sanitized
 UNIT_TESTS = $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
-TEST_C_FILES = $(shell find tests/unit tests/boards tests/bench data -name '*.[ch]' -o -name '*.ino')
+TEST_C_FILES = $(shell find tests/unit tests/boards tests/bench tests/fuzz data \
+	-name '*.[ch]' -o -name '*.ino')
 HEADERS = $(shell find proto config supervisor worker -name '*.h')
 NODE_TOOLS = tests/interop/node_modules/.bin
 
@@ -44,6 +45,7 @@ lint:
 		xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- $(LANGUAGE) -w
 	/usr/bin/python3 -m flake8 tests
 	shellcheck tests/setup tests/run tests/bench/run tests/packages/bootstrap .ci/run \
+		tests/fuzz/run \
 		data/boardmux.bash data/packaging/build-deb data/packaging/debian/prerm
 	$(NODE_TOOLS)/eslint -c tests/interop/eslint.config.mjs data/web tests
 	$(NODE_TOOLS)/tsc -p tests/browser
@@ -52,3 +54,4 @@ format:
 	clang-format -i $(SOURCES) $(HEADERS) $(TEST_C_FILES)
 
 include tests/bench/bench.mk
+include tests/fuzz/fuzz.mk
