@@ -48,7 +48,8 @@ bool segment_read_header(int fd, struct segment_header *out)
 		.start = { log_id, get(bytes + 16, 8), get(bytes + 24, 8), AT_LINE_START },
 		.boot = { log_id, get(bytes + 32, 8), get(bytes + 40, 8), AT_LINE_START },
 	};
-	return true;
+	/* No log gets that far, and counting on from there could wrap around. */
+	return out->start.bytes <= INT64_MAX && out->start.marks <= INT64_MAX;
 }
 
 /* Tells a record's header from the zeros or stale data that a power cut leaves. */
