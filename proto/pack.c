@@ -59,6 +59,12 @@ void pack_json(struct buffer *out, const json_t *json)
 
 static json_t *convert(const msgpack_object *object);
 
+/* msgpack-c may leave an empty string without an address, which jansson would refuse. */
+static const char *bytes_of(const msgpack_object_str *text)
+{
+	return text->size ? text->ptr : "";
+}
+
 static json_t *convert_array(const msgpack_object_array *array)
 {
 	OWNED(json) json_t *json = json_array();
@@ -75,8 +81,9 @@ static json_t *convert_map(const msgpack_object_map *map)
 	for (uint32_t i = 0; i < map->size; i++) {
 		const msgpack_object_kv *pair = &map->ptr[i];
 		const msgpack_object_str *key = &pair->key.via.str;
-		if (pair->key.type != MSGPACK_OBJECT_STR || memchr(key->ptr, '\0', key->size) ||
-		    json_object_setn_new(json, key->ptr, key->size, convert(&pair->val)) < 0)
+		if (pair->key.type != MSGPACK_OBJECT_STR ||
+		    memchr(bytes_of(key), '\0', key->size) ||
+		    json_object_setn_new(json, bytes_of(key), key->size, convert(&pair->val)) < 0)
 			return NULL;
 	}
 	return json_object_size(json) == map->size ? TAKE(json) : NULL;
@@ -97,7 +104,7 @@ static json_t *convert(const msgpack_object *object)
 	case MSGPACK_OBJECT_FLOAT64:
 		return json_real(object->via.f64);
 	case MSGPACK_OBJECT_STR:
-		return json_stringn(object->via.str.ptr, object->via.str.size);
+		return json_stringn(bytes_of(&object->via.str), object->via.str.size);
 	case MSGPACK_OBJECT_ARRAY:
 		return convert_array(&object->via.array);
 	case MSGPACK_OBJECT_MAP:
