@@ -49,7 +49,8 @@ bool segment_read_header(int fd, struct segment_header *out)
 		.boot = { log_id, get(bytes + 32, 8), get(bytes + 40, 8), AT_LINE_START },
 	};
 	/* No log gets that far, and counting on from there could wrap around. */
-	return out->start.bytes <= INT64_MAX && out->start.marks <= INT64_MAX;
+	bool is_possible = out->start.bytes <= INT64_MAX && out->start.marks <= INT64_MAX;
+	return is_possible || out->version != LOG_FORMAT_VERSION;
 }
 
 /* Tells a record's header from the zeros or stale data that a power cut leaves. */
