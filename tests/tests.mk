@@ -45,8 +45,7 @@ lint:
 		xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- $(LANGUAGE) -w
 	/usr/bin/python3 -m flake8 tests
 	shellcheck tests/setup tests/run tests/bench/run tests/packages/bootstrap .ci/run \
-		tests/fuzz/run \
-		data/boardmux.bash data/packaging/build-deb data/packaging/debian/prerm
+		data/boardmux.bash data/packaging/build-deb data/packaging/debian/prerm tests/fuzz/run
 	$(NODE_TOOLS)/eslint -c tests/interop/eslint.config.mjs data/web tests
 	$(NODE_TOOLS)/tsc -p tests/browser
 
