@@ -75,9 +75,8 @@ static json_t *restrict_path(struct planner *planner, const char *path, enum gra
 
 static void offer_preset(struct planner *planner, const char *key, enum grant_mode mode)
 {
-	OWNED(json)
-	json_t *paths = presets_expand(json_object_get(planner->presets, key),
-				       json_object_get(planner->spec, "env"));
+	OWNED(json) json_t *paths = presets_expand(json_object_get(planner->presets, key),
+						   json_object_get(planner->spec, "env"));
 	size_t index;
 	json_t *item;
 	json_array_foreach(paths, index, item) {
@@ -159,9 +158,8 @@ static void offer_programs(struct planner *planner)
 
 static bool is_terminal(const struct stat *status)
 {
-	OWNED(text)
-	char *class = xasprintf("/sys/dev/char/%u:%u/subsystem", major(status->st_rdev),
-				minor(status->st_rdev));
+	OWNED(text) char *class = xasprintf("/sys/dev/char/%u:%u/subsystem", major(status->st_rdev),
+					    minor(status->st_rdev));
 	OWNED(text) char *real = path_real(class);
 	/* A pty has no entry there. */
 	return S_ISCHR(status->st_mode) &&
@@ -202,9 +200,8 @@ static void offer_cache(struct planner *planner)
 		get_text(planner->sandbox, "build_cwd") ?: get_text(planner->spec, "cwd");
 	OWNED(text) char *real = path_real(folder);
 	OWNED(text) char *root = workspace_root(real, planner->state);
-	OWNED(text)
-	char *cache = xasprintf("%s/.cache/boardmux/%016" PRIx64, path_home(),
-				text_hash(root, strlen(root)));
+	OWNED(text) char *cache = xasprintf("%s/.cache/boardmux/%016" PRIx64, path_home(),
+					    text_hash(root, strlen(root)));
 	if (planner->prepare && !folder_make(cache))
 		return;
 	offer(planner, cache, GRANT_WRITE);
@@ -424,8 +421,8 @@ static void offer_defaults(struct planner *planner)
 json_t *access_plan(const json_t *spec, bool prepare, struct error *err)
 {
 	const json_t *sandbox = json_object_get(spec, "sandbox");
-	OWNED(json)
-	json_t *plan = json_pack("{s{} s{} s{} s{}}", "links", "passages", "watched", "pinned");
+	OWNED(json) json_t *plan =
+		json_pack("{s{} s{} s{} s{}}", "links", "passages", "watched", "pinned");
 	OWNED(json) json_t *grants = json_object();
 	struct planner planner = {
 		.spec = spec,

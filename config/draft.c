@@ -246,8 +246,7 @@ static void add_devices(struct draft *draft, const json_t *kind, json_t *facts)
 void draft_make(struct draft *out, const char *folder)
 {
 	const char *name = strrchr(folder, '/') + 1;
-	OWNED(json)
-	json_t *facts =
+	OWNED(json) json_t *facts =
 		json_pack("{ss ss*}", "dir", folder, "folder", facts_is_word(name) ? name : NULL);
 	const json_t *kind = recognise(facts);
 	*out = (struct draft){ get_text(kind, "name"), adapters_attached(), json_array(),

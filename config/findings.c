@@ -67,9 +67,9 @@ static bool on_unknown(struct field_reporter *reporter, const struct place *plac
 struct findings findings_begin(const struct source *source, json_t *warnings, struct error *err)
 {
 	if (source->repeated_line) {
-		OWNED(text)
-		char *message = xasprintf("%s:%d: %s; the last value counts", source->path,
-					  source->repeated_line, source->repeated_key);
+		OWNED(text) char *message =
+			xasprintf("%s:%d: %s; the last value counts", source->path,
+				  source->repeated_line, source->repeated_key);
 		json_array_append_new(warnings, text_json(message, strlen(message)));
 	}
 	return (struct findings){ { on_invalid, on_unknown }, source, warnings, err };

@@ -24,10 +24,9 @@ static void add_port_of(struct buffer *out, const char *path)
 	OWNED(buffer) struct buffer bytes = { 0 };
 	OWNED(json) json_t *warnings = json_array();
 	OWNED(text) char *real = path_real(path);
-	OWNED(json)
-	json_t *cfg = file_read(real, SOURCE_MAX, &bytes)
-			      ? cfg_parse(real, &bytes, warnings, &(struct error){ 0 })
-			      : NULL;
+	OWNED(json) json_t *cfg = file_read(real, SOURCE_MAX, &bytes)
+					  ? cfg_parse(real, &bytes, warnings, &(struct error){ 0 })
+					  : NULL;
 	if (get_flag(cfg, "port_varies"))
 		buffer_printf(out, "%s\n", get_text(json_object_get(cfg, "serial"), "port"));
 }

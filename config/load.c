@@ -88,9 +88,8 @@ static bool on_unknown(struct field_reporter *reporter, const struct place *plac
 {
 	struct loader *loader = CONTAINER_OF(reporter, struct loader, reporter);
 	if (json_array_size(loader->config->warnings) < WARNINGS_MAX) {
-		OWNED(text)
-		char *problem = xasprintf("is an unknown key and is ignored; the nearest is \"%s\"",
-					  nearest);
+		OWNED(text) char *problem = xasprintf(
+			"is an unknown key and is ignored; the nearest is \"%s\"", nearest);
 		OWNED(text) char *message = describe(loader, place, problem);
 		add_warning(loader, message);
 	}
@@ -154,8 +153,8 @@ static json_t *load_sandbox(struct loader *loader, json_t *written)
 		size_t index;
 		json_t *item;
 		json_array_foreach(json_object_get(sandbox, path_keys[i]), index, item) {
-			OWNED(text)
-			char *path = path_resolve(loader->base, json_string_value(item));
+			OWNED(text) char *path =
+				path_resolve(loader->base, json_string_value(item));
 			json_string_set(item, path);
 			if (same_text(path_keys[i], "write"))
 				add_writable_root(loader, path);
@@ -366,9 +365,9 @@ static bool load_document(struct loader *loader)
 	struct config *config = loader->config;
 	const struct source *source = &loader->source;
 	if (source->repeated_line) {
-		OWNED(text)
-		char *message = xasprintf("%s:%d: %s; the last value counts", source->path,
-					  source->repeated_line, source->repeated_key);
+		OWNED(text) char *message =
+			xasprintf("%s:%d: %s; the last value counts", source->path,
+				  source->repeated_line, source->repeated_key);
 		add_warning(loader, message);
 	}
 	if (!json_is_object(config->document))

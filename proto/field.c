@@ -44,8 +44,7 @@ static json_t *respelled(const struct field *field, const json_t *value)
 		if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
 			return json_boolean(strcasecmp(text, "true") == 0);
 	}
-	OWNED(json)
-	json_t *parsed =
+	OWNED(json) json_t *parsed =
 		text ? json_loadb(text, json_string_length(value), JSON_DECODE_ANY, NULL) : NULL;
 	double real = json_real_value(parsed ?: value);
 	if (field->is_clamped && json_number_value(parsed ?: value) > (double)field->max)

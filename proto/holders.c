@@ -15,9 +15,8 @@ enum hold { NOT_OPEN, OPEN, LOCKED };
 pid_t holders_locker(const struct stat *file)
 {
 	OWNED(buffer) struct buffer locks = { 0 };
-	OWNED(text)
-	char *name = xasprintf(" %02x:%02x:%llu ", major(file->st_dev), minor(file->st_dev),
-			       (unsigned long long)file->st_ino);
+	OWNED(text) char *name = xasprintf(" %02x:%02x:%llu ", major(file->st_dev),
+					   minor(file->st_dev), (unsigned long long)file->st_ino);
 	file_read("/proc/locks", 4 * MIB, &locks);
 	const char *found = strstr(buffer_text(&locks), name);
 	if (!found)

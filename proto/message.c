@@ -9,9 +9,8 @@
 
 bool message_encode(struct buffer *out, const struct message *message)
 {
-	OWNED(json)
-	json_t *frame = json_pack("[iiIO]", PROTOCOL_VERSION, message->type,
-				  (json_int_t)message->id, message->body);
+	OWNED(json) json_t *frame = json_pack("[iiIO]", PROTOCOL_VERSION, message->type,
+					      (json_int_t)message->id, message->body);
 	size_t start = out->length;
 	buffer_add(out, &(uint32_t){ 0 }, PREFIX_SIZE);
 	bool is_packed = pack_json(out, frame);

@@ -73,8 +73,8 @@ static void print_help(FILE *stream)
 	      "Usage: boardmux COMMAND [OPTIONS]\n\n",
 	      stream);
 	for (size_t i = 0; i < COUNT(subcommands); i++) {
-		OWNED(text)
-		char *form = xasprintf("%s %s", subcommands[i].name, subcommands[i].usage);
+		OWNED(text) char *form =
+			xasprintf("%s %s", subcommands[i].name, subcommands[i].usage);
 		fprintf(stream, "  %-27s%s\n", form, subcommands[i].summary);
 	}
 	fputs("\nOptions, anywhere on the line:\n", stream);

@@ -109,8 +109,7 @@ static char *locate(enum micros_file file, const char *configured)
 	OWNED(text) char *cwd = path_real(".");
 	if (variable(data_files[file].variable))
 		return path_resolve(cwd, variable(data_files[file].variable));
-	OWNED(text)
-	char *folder = path_resolve(cwd, variable(MICROS_DATA_VARIABLE) ?: configured ?: "data");
+	OWNED(text) char *folder = path_resolve(cwd, variable(MICROS_DATA_VARIABLE) ?: configured ?: "data");
 	return path_resolve(folder, data_files[file].name);
 }
 

@@ -81,8 +81,8 @@ static bool range_is_sound(const json_t *type, struct error *err)
 static json_t *range_accept(const json_t *type, const char *text, struct error *err)
 {
 	bool is_whole = same_text(get_text(type, "kind"), "int_range");
-	OWNED(json)
-	json_t *number = is_whole ? value_parse_int(text, 0) : value_coerce(text, "float");
+	OWNED(json) json_t *number =
+		is_whole ? value_parse_int(text, 0) : value_coerce(text, "float");
 	return is_within(number, json_object_get(type, "min"), json_object_get(type, "max"),
 			 is_whole ? "an integer" : "a number", err)
 		       ? TAKE(number)
@@ -113,8 +113,7 @@ static bool pattern_is_sound(const json_t *type, struct error *err)
 {
 	if (!get_text(type, "regex"))
 		return REFUSE(err, "needs a \"regex\"");
-	OWNED(regex)
-	struct regex *regex =
+	OWNED(regex) struct regex *regex =
 		python_regex_compile(get_text(type, "regex"), true, "has a regex that", err);
 	return regex;
 }
@@ -207,8 +206,8 @@ static bool keeps_own_limits(const json_t *argument, const json_t *value, const 
 	const json_t *choices = json_object_get(argument, "enum");
 	/* A hex too long for a number might pass for a small float: 000000001e0000000000000000. */
 	bool is_hex = same_text(get_text(argument, "type"), "hex");
-	OWNED(json)
-	json_t *read = json_is_number(value) || is_hex ? NULL : value_coerce(text, "float");
+	OWNED(json) json_t *read =
+		json_is_number(value) || is_hex ? NULL : value_coerce(text, "float");
 	return (!(min || max) || is_within(read ?: value, min, max, "a number", err)) &&
 	       (!json_array_size(choices) || find_among(choices, text, err));
 }

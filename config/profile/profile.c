@@ -51,8 +51,7 @@ static bool is_too_deep(json_t *json, int room)
 /* `flaw` is left with a sentence that lacks only its subject. */
 static bool pattern_compiles(const json_t *holder, struct error *flaw)
 {
-	OWNED(regex)
-	struct regex *regex =
+	OWNED(regex) struct regex *regex =
 		python_regex_compile(get_text(holder, "pattern") ?: "", false, "", flaw);
 	return regex || fail(flaw, flaw->kind, flaw->hint, "%s", flaw->message + 1);
 }

@@ -52,8 +52,8 @@ static bool check_regex(const struct field *field, json_t *value, const struct p
 	if (!check_line(value, place, findings_of(reporter)))
 		return false;
 	struct error flaw;
-	OWNED(regex)
-	struct regex *regex = python_regex_compile(json_string_value(value), false, "", &flaw);
+	OWNED(regex) struct regex *regex =
+		python_regex_compile(json_string_value(value), false, "", &flaw);
 	return regex || findings_refuse(findings_of(reporter), place, "%s", flaw.message + 1);
 }
 

@@ -370,8 +370,8 @@ struct regex *python_regex_compile(const char *pattern, bool whole, const char *
 		     job.at - pattern);
 		return NULL;
 	}
-	OWNED(text)
-	char *text = xasprintf(whole ? "(*LF)\\A(?:%s)\\z" : "(*LF)%s", buffer_text(&body));
+	OWNED(text) char *text =
+		xasprintf(whole ? "(*LF)\\A(?:%s)\\z" : "(*LF)%s", buffer_text(&body));
 	return regex_compile_plain(text, group_numbers, name, err);
 }
 

@@ -45,8 +45,7 @@ static json_t *read_placeholder(const char **at, struct error *err)
 		return NULL;
 	}
 	*at = end + 1;
-	OWNED(json)
-	json_t *piece =
+	OWNED(json) json_t *piece =
 		json_pack("{ss% so}", "name", name, length, "spec", text_json(spec, end - spec));
 	return value_check_spec(get_text(piece, "spec"), err) ? TAKE(piece) : NULL;
 }

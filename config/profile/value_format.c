@@ -132,9 +132,8 @@ static char *general_text(double real, const struct spec *spec, int precision)
 	OWNED(text) char *scientific = xasprintf("%#.*e", precision - 1, real);
 	long exponent = strtol(strchr(scientific, 'e') + 1, NULL, 10);
 	bool is_fixed = exponent >= -4 && exponent < precision - !spec->type;
-	OWNED(text)
-	char *text = is_fixed ? xasprintf("%#.*f", precision - 1 - (int)exponent, real)
-			      : TAKE(scientific);
+	OWNED(text) char *text = is_fixed ? xasprintf("%#.*f", precision - 1 - (int)exponent, real)
+					  : TAKE(scientific);
 	const char *tail = strchrnul(text, 'e');
 	const char *end = tail;
 	while (!spec->is_alternate && end[-1] == '0')

@@ -44,9 +44,8 @@ static json_t *read_text(struct reader *reader, const struct setting *setting)
 	bool is_scalar = json_is_string(setting->written) || json_is_integer(setting->written);
 	if (is_scalar && length >= key->min && length <= key->max)
 		return text_json(setting->text, length);
-	OWNED(text)
-	char *problem = xasprintf("is not a string of %lld to %lld bytes", (long long)key->min,
-				  (long long)key->max);
+	OWNED(text) char *problem = xasprintf("is not a string of %lld to %lld bytes",
+					      (long long)key->min, (long long)key->max);
 	return ignore(reader, setting, problem);
 }
 
@@ -56,9 +55,8 @@ static json_t *read_number(struct reader *reader, const struct setting *setting)
 	OWNED(json) json_t *number = value_coerce(setting->text, "float");
 	double real = json_real_value(number);
 	if (!json_is_real(number) || real < (double)key->min || real > (double)key->max) {
-		OWNED(text)
-		char *problem = xasprintf("is not a number from %lld to %lld", (long long)key->min,
-					  (long long)key->max);
+		OWNED(text) char *problem = xasprintf("is not a number from %lld to %lld",
+						      (long long)key->min, (long long)key->max);
 		return ignore(reader, setting, problem);
 	}
 	json_int_t whole = (json_int_t)real;
@@ -223,8 +221,8 @@ static bool read_version(struct reader *reader)
 {
 	struct place place = { NULL, "config_version", 0 };
 	const json_t *written = json_object_get(reader->findings.source->root, place.key);
-	OWNED(text)
-	char *text = written && !json_is_null(written) ? value_text(written) : xstrdup("0");
+	OWNED(text) char *text =
+		written && !json_is_null(written) ? value_text(written) : xstrdup("0");
 	OWNED(json) json_t *number = value_coerce(text, "float");
 	double version = json_real_value(number);
 	if (!json_is_real(number) || version < 0 || version > INT32_MAX)
@@ -264,8 +262,7 @@ json_t *cfg_parse(const char *path, const struct buffer *bytes, json_t *warnings
 	OWNED(source) struct source source = { 0 };
 	if (!source_parse(&source, path, bytes, err))
 		return NULL;
-	OWNED(json)
-	json_t *result =
+	OWNED(json) json_t *result =
 		json_pack("{s{} s[] s{ss}}", "serial", "port_warnings", "dialogue", "eol", "\r");
 	struct reader reader = { findings_begin(&source, warnings, err), 0, result };
 	return read_cfg(&reader) ? TAKE(result) : NULL;

@@ -68,8 +68,8 @@ static char *find_wanted(const char *cwd, const char *root, const char *wanted, 
 	OWNED(text) char *path = path_resolve(cwd, wanted);
 	OWNED(text) char *real = path_real(path);
 	/* A path that leads nowhere must not come to mean another device of the same name. */
-	OWNED(text)
-	char *name = same_text(strrchr(wanted, '.'), ".cfg") ? cfg_name(wanted) : xstrdup(wanted);
+	OWNED(text) char *name =
+		same_text(strrchr(wanted, '.'), ".cfg") ? cfg_name(wanted) : xstrdup(wanted);
 	char *candidates[] = {
 		xstrdup(path),
 		xasprintf("%s%s.cfg", real, strrchr(real, '/')),

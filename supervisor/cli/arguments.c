@@ -67,9 +67,8 @@ static bool add_word(json_t *arguments, const char *word, const json_t *schema, 
 	if (!is_stdin && word[strspn(word, " \t\r\n")] != '{')
 		return add_pair(arguments, word, schema, err);
 	json_error_t syntax;
-	OWNED(json)
-	json_t *object = is_stdin ? json_loadf(stdin, JSON_ALLOW_NUL, &syntax)
-				  : json_loads(word, JSON_ALLOW_NUL, &syntax);
+	OWNED(json) json_t *object = is_stdin ? json_loadf(stdin, JSON_ALLOW_NUL, &syntax)
+					      : json_loads(word, JSON_ALLOW_NUL, &syntax);
 	return json_object_update(arguments, object) == 0 ||
 	       fail(err, ERR_ARGUMENT, HINT, "the arguments are not a JSON object%s%s",
 		    object ? "" : ": ", object ? "" : syntax.text);

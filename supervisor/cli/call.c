@@ -145,10 +145,9 @@ int call_main(const struct options *options)
 {
 	struct error err;
 	OWNED(session) struct session session;
-	OWNED(json)
-	json_t *listed = session_open(&session, options, &err)
-				 ? session_request(&session, "tools/list", NULL, &err)
-				 : NULL;
+	OWNED(json) json_t *listed = session_open(&session, options, &err)
+					     ? session_request(&session, "tools/list", NULL, &err)
+					     : NULL;
 	if (!listed)
 		return complain_of(&err);
 	json_t *tools = json_object_get(listed, "tools");

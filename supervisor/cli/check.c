@@ -141,9 +141,8 @@ static void print_list(const char *label, const json_t *items)
 	json_array_foreach(items, index, item) {
 		const char *text = json_string_value(item);
 		bool in_home = strlen(path_home()) > 1 && path_within(text, path_home());
-		OWNED(text)
-		char *shown = xasprintf("%s%s", in_home ? "~" : "",
-					text + (in_home ? strlen(path_home()) : 0));
+		OWNED(text) char *shown = xasprintf("%s%s", in_home ? "~" : "",
+						    text + (in_home ? strlen(path_home()) : 0));
 		if (column + strlen(shown) >= WIDTH) {
 			terminal_print(stdout, FAINT, "%s%11s%-10s", index ? "\n" : "", "",
 				       index ? "" : label);
@@ -245,9 +244,9 @@ int check_main(const struct options *options)
 
 	struct error err;
 	OWNED(config) struct config *config = review_load(location, options, &err);
-	OWNED(json)
-	json_t *report = config ? describe_config(config)
-				: json_pack("{sb so}", "ok", false, "error", error_to_json(&err));
+	OWNED(json) json_t *report =
+		config ? describe_config(config)
+		       : json_pack("{sb so}", "ok", false, "error", error_to_json(&err));
 	set_text(report, "config_path", location ? location->path : NULL);
 	if (options->json)
 		terminal_print_json(TAKE(report));

@@ -87,8 +87,7 @@ static void show_pieces(struct console *console, const json_t *pieces)
 static void show_lease(struct console *console)
 {
 	const char *holder = get_text(hindrances(console), "holder");
-	OWNED(text)
-	char *left =
+	OWNED(text) char *left =
 		terminal_duration(get_int(json_object_get(console->news, "lease"), "remaining_s"));
 	if (holder)
 		screen_notice(&console->screen, WARNING, "read-only: reserved by %s, %s left",
@@ -379,9 +378,9 @@ static void finish_typing(struct console *console)
 
 static bool run_console(struct console *console, int lines, struct error *err)
 {
-	OWNED(json)
-	json_t *first = session_data(&console->session, "follow_console",
-				     for_device(console, json_pack("{si}", "lines", lines)), err);
+	OWNED(json) json_t *first =
+		session_data(&console->session, "follow_console",
+			     for_device(console, json_pack("{si}", "lines", lines)), err);
 	if (!first)
 		return false;
 	keyboard_take();

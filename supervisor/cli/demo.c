@@ -54,9 +54,8 @@ static bool deploy(struct session *session, const char *project, const char *awa
 		   struct error *err)
 {
 	terminal_print(stdout, BOLD, "\n> deploy_firmware\n\n");
-	OWNED(json)
-	json_t *reply = session_call(session, "deploy_firmware",
-				     json_pack("{si}", "wait_ms", INT32_MAX), err);
+	OWNED(json) json_t *reply = session_call(session, "deploy_firmware",
+						 json_pack("{si}", "wait_ms", INT32_MAX), err);
 	const json_t *data = json_object_get(reply, "data");
 	const char *verdict = get_text(data, "verdict");
 	if (!reply)
@@ -122,15 +121,14 @@ int demo_main(const struct options *options)
 		fail(&err, ERR_ARGUMENT, "See `boardmux demo --help`.", "--listen needs --ui");
 		return complain(&err, EXIT_USAGE);
 	}
-	OWNED(text)
-	char *scratch = xasprintf("%s/boardmux-demo-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	OWNED(text) char *scratch =
+		xasprintf("%s/boardmux-demo-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 	if (!mkdtemp(scratch)) {
 		fail(&err, ERR_STORAGE, "Set TMPDIR.", "cannot make %s: %m", scratch);
 		return complain(&err, EXIT_FAILED);
 	}
-	OWNED(text)
-	char *project = options->word_count ? xstrdup(options->words[0])
-					    : xasprintf("%s/greenhouse", scratch);
+	OWNED(text) char *project = options->word_count ? xstrdup(options->words[0])
+							: xasprintf("%s/greenhouse", scratch);
 	OWNED(text) char *config = xasprintf("%s/devices.json", project);
 	OWNED(text) char *state = xasprintf("%s/state", scratch);
 

@@ -11,8 +11,8 @@ static bool start_deploys(const struct options *options, struct error *err)
 	bool is_heard = session_open(&session, options, err);
 	for (size_t i = 0; is_heard && i < COUNT(boards); i++) {
 		json_t *arguments = json_pack("{ss si}", "device_id", boards[i], "wait_ms", 0);
-		OWNED(json)
-		json_t *reply = session_call(&session, "deploy_firmware", arguments, err);
+		OWNED(json) json_t *reply =
+			session_call(&session, "deploy_firmware", arguments, err);
 		is_heard = reply;
 	}
 	return is_heard;
@@ -23,8 +23,7 @@ int demo_bench(const struct options *options, const char *project)
 	struct error err;
 	if (!start_deploys(options, &err))
 		return complain(&err, EXIT_FAILED);
-	OWNED(text)
-	char *greeting = xasprintf(
+	OWNED(text) char *greeting = xasprintf(
 		"A bench of boards under QEMU: two print readings, one crashes, one does not "
 		"build.\nTheir sources are in %s; mend one, and press Deploy.\n"
 		"Open this address in a browser. Ctrl-C ends the demo.\n\n",

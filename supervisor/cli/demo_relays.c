@@ -64,9 +64,8 @@ static json_t *call(struct session *session, const char *tool, json_t *arguments
 static bool switch_pump(struct session *session, struct error *err)
 {
 	terminal_print(stdout, BOLD, "\n> esp32_set_relay relay=1 state=on\n\n");
-	OWNED(json)
-	json_t *relay = call(session, "esp32_set_relay",
-			     json_pack("{si ss}", "relay", 1, "state", "on"), err);
+	OWNED(json) json_t *relay = call(session, "esp32_set_relay",
+					 json_pack("{si ss}", "relay", 1, "state", "on"), err);
 	if (!relay)
 		return false;
 	terminal_print(stdout, GOOD, "  %s, on GPIO %d, is %s\n", get_text(relay, "name"),
@@ -84,9 +83,9 @@ bool demo_relays(const char *scratch, struct error *err)
 		       simulator.url);
 	OWNED(text) char *config = xasprintf("%s/relays.json", scratch);
 	OWNED(text) char *state = xasprintf("%s/state", scratch);
-	OWNED(json)
-	json_t *document = json_pack("{s[{ss s{ss ss}}]}", "devices", "device_id", "relays",
-				     "esp32", "url", simulator.url, "token", TOKEN);
+	OWNED(json) json_t *document =
+		json_pack("{s[{ss s{ss ss}}]}", "devices", "device_id", "relays", "esp32", "url",
+			  simulator.url, "token", TOKEN);
 	if (!file_save_json(config, document))
 		return fail(err, ERR_STORAGE, "", "cannot write %s: %m", config);
 	struct options options = {

@@ -93,10 +93,9 @@ static void print_report(const json_t *findings, size_t problems)
 
 int doctor_main(const struct options *options)
 {
-	OWNED(doctor)
-	struct doctor doctor = { .options = options,
-				 .adapters = adapters_attached(),
-				 .layers = trial_layers() };
+	OWNED(doctor) struct doctor doctor = { .options = options,
+					       .adapters = adapters_attached(),
+					       .layers = trial_layers() };
 	instance_locate(&doctor.instance, options);
 	OWNED(json) json_t *findings = json_array();
 	bool is_broken = !load_config(&doctor, findings);
@@ -108,10 +107,9 @@ int doctor_main(const struct options *options)
 	}
 
 	size_t problems = findings_count(findings, PROBLEM);
-	OWNED(json)
-	json_t *report = json_pack("{sb sI sO so}", "ok", !problems, "problems",
-				   (json_int_t)problems, "findings", findings, "sandbox",
-				   json_incref(doctor.layers) ?: json_array());
+	OWNED(json) json_t *report = json_pack(
+		"{sb sI sO so}", "ok", !problems, "problems", (json_int_t)problems, "findings",
+		findings, "sandbox", json_incref(doctor.layers) ?: json_array());
 	set_text(report, "config_path", doctor.instance.config);
 	if (options->json)
 		terminal_print_json(TAKE(report));

@@ -32,8 +32,7 @@ static bool is_told_to_ignore(const char *node)
 	struct stat status;
 	if (stat(node, &status) < 0)
 		return true;
-	OWNED(text)
-	char *path =
+	OWNED(text) char *path =
 		xasprintf("/run/udev/data/c%u:%u", major(status.st_rdev), minor(status.st_rdev));
 	OWNED(buffer) struct buffer properties = { 0 };
 	file_read(path, 64 * KIB, &properties);
@@ -46,8 +45,7 @@ static void report_probing(const json_t *adapter, bool runs, json_t *findings)
 {
 	const char *node = get_text(adapter, "node");
 	const char *usb_id = get_text(adapter, "usb_id");
-	OWNED(text)
-	char *fix =
+	OWNED(text) char *fix =
 		xasprintf("Put `ATTRS{idVendor}==\"%.4s\", ATTRS{idProduct}==\"%s\", "
 			  "ENV{ID_MM_DEVICE_IGNORE}=\"1\"` in /etc/udev/rules.d/70-boards.rules, "
 			  "and replug the board. With no modem, `sudo systemctl disable --now "
@@ -134,9 +132,8 @@ static json_t *load_brltty_rules(void)
 /* A rule that also asks for a maker's name or a hub is blamed only once a port is missing. */
 static bool claims(const char *rules, const char *usb_id, bool lacks_port)
 {
-	OWNED(text)
-	char *product = xasprintf("ENV{PRODUCT}==\"%lx/%lx/", strtoul(usb_id, NULL, 16),
-				  strtoul(strchr(usb_id, ':') + 1, NULL, 16));
+	OWNED(text) char *product = xasprintf("ENV{PRODUCT}==\"%lx/%lx/", strtoul(usb_id, NULL, 16),
+					      strtoul(strchr(usb_id, ':') + 1, NULL, 16));
 	OWNED(text) char *lines = xstrdup(rules);
 	char *unread = lines;
 	for (const char *line; (line = strsep(&unread, "\n"));) {
@@ -154,8 +151,7 @@ static void examine_claim(json_t *rules, const char *usb_id, bool lacks_port, js
 	json_object_foreach(rules, name, text) {
 		if (!claims(json_string_value(text), usb_id, lacks_port))
 			continue;
-		OWNED(text)
-		char *fix =
+		OWNED(text) char *fix =
 			xasprintf(BRLTTY_FIX ", or `sudo ln -s /dev/null /etc/udev/rules.d/%s`. "
 					     "Then replug the board.",
 				  name);

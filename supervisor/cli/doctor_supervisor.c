@@ -99,8 +99,8 @@ static void judge_welcome(const struct doctor *doctor, const struct session *ses
 		finding_add(findings, PROBLEM, "`boardmux status` shows the error.",
 			    "%s could not load its config", title);
 	OWNED(text) char *theirs = served ? path_real(served) : NULL;
-	OWNED(text)
-	char *ours = doctor->instance.config ? path_real(doctor->instance.config) : NULL;
+	OWNED(text) char *ours =
+		doctor->instance.config ? path_real(doctor->instance.config) : NULL;
 	if (theirs && ours && !same_text(theirs, ours))
 		finding_add(findings, PROBLEM,
 			    "Name that one with --config, or run `boardmux stop`.",

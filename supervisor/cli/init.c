@@ -57,8 +57,8 @@ static void shorten_paths(json_t *object, const char *base)
 			continue;
 		}
 		const char *rest = path + strlen(base) + (path[strlen(base)] == '/');
-		OWNED(text)
-		char *shorter = xasprintf("%s%s", *rest == '~' ? "./" : "", *rest ? rest : ".");
+		OWNED(text) char *shorter =
+			xasprintf("%s%s", *rest == '~' ? "./" : "", *rest ? rest : ".");
 		json_string_set(value, shorter);
 	}
 }

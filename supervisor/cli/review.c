@@ -43,8 +43,7 @@ struct config *review_load(const struct config_location *location, const struct 
 	}
 	state_locate(options->state_dir, location);
 	const char *guards = state_own_folders()->guards;
-	OWNED(config)
-	struct config *config =
+	OWNED(config) struct config *config =
 		config_read(location, &bytes, err) ? config_parse(location, &bytes, err) : NULL;
 	if (location->is_fileless)
 		return TAKE(config);

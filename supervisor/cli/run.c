@@ -58,9 +58,9 @@ static void announce(struct runner *runner, const char *part)
 static bool show_output(struct runner *runner, bool *finished, struct error *err)
 {
 	for (bool more = true; more && !session_has_signal();) {
-		OWNED(json)
-		json_t *result = session_request(&runner->session, "resources/read",
-						 json_pack("{ss}", "uri", runner->page_uri), err);
+		OWNED(json) json_t *result =
+			session_request(&runner->session, "resources/read",
+					json_pack("{ss}", "uri", runner->page_uri), err);
 		const json_t *page =
 			json_object_get(json_object_get(result, "_meta"), "boardmux/page");
 		const json_t *text = json_object_get(
@@ -87,12 +87,12 @@ static bool show_console(struct runner *runner, int duration_ms)
 {
 	OWNED(text) char *part = xasprintf("%s: boot", runner->device_id);
 	announce(runner, part);
-	OWNED(json)
-	json_t *reply = session_call(&runner->session, "read_serial_log",
-				     json_pack("{ss ss* si si si}", "device_id", runner->device_id,
-					       "cursor", runner->cursor, "duration_ms", duration_ms,
-					       "max_lines", INT32_MAX, "max_bytes", (int)MIB),
-				     &(struct error){ 0 });
+	OWNED(json) json_t *reply =
+		session_call(&runner->session, "read_serial_log",
+			     json_pack("{ss ss* si si si}", "device_id", runner->device_id,
+				       "cursor", runner->cursor, "duration_ms", duration_ms,
+				       "max_lines", INT32_MAX, "max_bytes", (int)MIB),
+			     &(struct error){ 0 });
 	const json_t *data = json_object_get(reply, "data");
 	size_t index;
 	json_t *line;
@@ -111,8 +111,7 @@ static bool show_console(struct runner *runner, int duration_ms)
 /* SIGQUIT is the only way to say "force", so that no impatient Ctrl-C can cut a flash. */
 static bool cancel(struct runner *runner, int signal, struct error *err)
 {
-	OWNED(json)
-	json_t *reply = session_call(
+	OWNED(json) json_t *reply = session_call(
 		&runner->session, "cancel_job",
 		json_pack("{ss sb}", "job_id", runner->job_id, "force", signal == SIGQUIT), err);
 	if (failure_kind(reply) == ERR_CONFIRMATION)
@@ -127,9 +126,8 @@ static bool cancel(struct runner *runner, int signal, struct error *err)
 static bool follow(struct runner *runner, const char *log_uri, struct error *err)
 {
 	runner->page_uri = xstrdup(log_uri);
-	OWNED(json)
-	json_t *subscribed = session_request(&runner->session, "resources/subscribe",
-					     json_pack("{ss}", "uri", log_uri), err);
+	OWNED(json) json_t *subscribed = session_request(&runner->session, "resources/subscribe",
+							 json_pack("{ss}", "uri", log_uri), err);
 	for (bool finished = false; subscribed && show_output(runner, &finished, err);) {
 		if (finished)
 			return true;
@@ -277,10 +275,9 @@ int run_main(const struct options *options)
 	int64_t began_ms = clock_steady_ms();
 	struct runner runner = { .live = options->json ? stderr : stdout,
 				 .device_id = xstrdup(options->words[0]) };
-	OWNED(json)
-	json_t *reply = session_open(&runner.session, options, &err)
-				? run_job(&runner, tool_for(action), options, &err)
-				: NULL;
+	OWNED(json) json_t *reply = session_open(&runner.session, options, &err)
+					    ? run_job(&runner, tool_for(action), options, &err)
+					    : NULL;
 	OWNED(text) char *device_id = runner.device_id;
 	release_session(&runner.session);
 	free(runner.page_uri);

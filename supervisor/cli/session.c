@@ -145,8 +145,8 @@ void session_cancel(struct session *session, int64_t id)
 json_t *session_call(struct session *session, const char *tool, json_t *arguments,
 		     struct error *err)
 {
-	OWNED(json)
-	json_t *result = await_result(session, session_start_call(session, tool, arguments), err);
+	OWNED(json) json_t *result =
+		await_result(session, session_start_call(session, tool, arguments), err);
 	return session_reply_of(result);
 }
 
@@ -180,8 +180,8 @@ json_t *session_data_of(const json_t *result, struct error *err)
 json_t *session_data(struct session *session, const char *tool, json_t *arguments,
 		     struct error *err)
 {
-	OWNED(json)
-	json_t *result = await_result(session, session_start_call(session, tool, arguments), err);
+	OWNED(json) json_t *result =
+		await_result(session, session_start_call(session, tool, arguments), err);
 	return session_data_of(result, err);
 }
 
@@ -192,8 +192,7 @@ bool session_open(struct session *session, const struct options *options, struct
 	OWNED(text) char *mismatch = reach_mismatch(session);
 	if (mismatch)
 		terminal_print(stderr, WARNING, "warning: %s\n", mismatch);
-	OWNED(json)
-	json_t *greeting = session_request(
+	OWNED(json) json_t *greeting = session_request(
 		session, "initialize",
 		json_pack("{ss s{} s{ss+ ss}}", "protocolVersion",
 			  revision_name(REVISION_LATEST_LEGACY), "capabilities", "clientInfo",

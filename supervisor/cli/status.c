@@ -10,9 +10,8 @@ enum column { DEVICE, STATE, ABILITIES, TAGS, LEASE, COLUMN_COUNT };
 
 static json_t *list_page(struct session *session, int64_t offset, struct error *err)
 {
-	OWNED(json)
-	json_t *page = session_call(session, "list_devices",
-				    json_pack("{sI}", "offset", (json_int_t)offset), err);
+	OWNED(json) json_t *page = session_call(
+		session, "list_devices", json_pack("{sI}", "offset", (json_int_t)offset), err);
 	if (page && !json_is_array(json_object_get(page, "devices"))) {
 		session_reply_error(page, err);
 		return NULL;
@@ -100,8 +99,8 @@ static void print_row(const json_t *row, const int *widths, const json_t *device
 
 static void print_table(const json_t *devices)
 {
-	OWNED(json)
-	json_t *rows = json_pack("[[sssss]]", "DEVICE", "STATE", "ABILITIES", "TAGS", "LEASE");
+	OWNED(json) json_t *rows =
+		json_pack("[[sssss]]", "DEVICE", "STATE", "ABILITIES", "TAGS", "LEASE");
 	size_t index;
 	json_t *item;
 	json_array_foreach(devices, index, item)
@@ -152,8 +151,8 @@ int status_main(const struct options *options)
 {
 	struct error err;
 	OWNED(session) struct session session;
-	OWNED(json)
-	json_t *fleet = session_open(&session, options, &err) ? list_all(&session, &err) : NULL;
+	OWNED(json) json_t *fleet =
+		session_open(&session, options, &err) ? list_all(&session, &err) : NULL;
 	if (!fleet)
 		return complain_of(&err);
 	if (options->json)

@@ -50,9 +50,8 @@ static bool choose_address(json_t *settings, const char *listen, struct error *e
 {
 	const char *colon = listen ? strrchr(listen, ':') : NULL;
 	const char *port = colon ? colon + 1 : listen ?: variable("PORT") ?: DEFAULT_PORT;
-	OWNED(text)
-	char *host = colon ? xasprintf("%.*s", (int)(colon - listen), listen)
-			   : xstrdup(variable("HOST") ?: "");
+	OWNED(text) char *host = colon ? xasprintf("%.*s", (int)(colon - listen), listen)
+				       : xstrdup(variable("HOST") ?: "");
 	if (!*port || port[strspn(port, "0123456789")] || strtoul(port, NULL, 10) > UINT16_MAX)
 		return fail(err, ERR_ARGUMENT, "For example: --listen 127.0.0.1:3333",
 			    "%s needs a port from 0 to 65535", listen ? "--listen" : "PORT");

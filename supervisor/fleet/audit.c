@@ -81,9 +81,8 @@ static void on_due(struct ev_loop *loop, ev_prepare *watcher, int events)
 
 void audit_write(struct origin *origin, json_t *entry)
 {
-	OWNED(json)
-	json_t *line = json_pack("{si so}", "version", AUDIT_FORMAT_VERSION, "time",
-				 clock_json(clock_wall_ms()));
+	OWNED(json) json_t *line = json_pack("{si so}", "version", AUDIT_FORMAT_VERSION, "time",
+					     clock_json(clock_wall_ms()));
 	if (origin) {
 		set_text(line, "user", origin_user(origin));
 		set_int(line, "uid", origin->uid);

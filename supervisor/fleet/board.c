@@ -119,8 +119,7 @@ static void on_ended(struct jail *jail, json_t *record)
 	     "again.",
 	     "the emulator exited with code %d%s%s", code, *said ? ": " : "", said);
 	bool has_refused = was_starting && code && !has_aborted(record);
-	OWNED(text)
-	char *detail =
+	OWNED(text) char *detail =
 		xasprintf("%s%s", has_refused ? "it did not start: " : "", board->fault.message);
 	exchange_cancel(&board->farewell);
 	capture_mark(device, "power_off", detail, &board->farewell, NULL);
@@ -164,9 +163,9 @@ static bool start_emulator(struct device *device, struct error *err)
 	while (recv(board->emulator_end, stale, sizeof(stale), MSG_DONTWAIT) > 0)
 		continue;
 
-	OWNED(json)
-	json_t *spec = command_spec(device->config, command, &(struct command_inputs){ .elf = elf },
-				    state_own_folders());
+	OWNED(json) json_t *spec =
+		command_spec(device->config, command, &(struct command_inputs){ .elf = elf },
+			     state_own_folders());
 	set_text(spec, "folder", folder);
 	set_flag(spec, "is_board", true);
 	json_decref(board->spec);

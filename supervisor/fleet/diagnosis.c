@@ -55,8 +55,8 @@ static void set_frames(json_t *result, const json_t *named)
 	size_t index;
 	json_t *frame;
 	json_array_foreach(named ?: json_object_get(result, "frames"), index, frame) {
-		OWNED(json)
-		json_t *shown = json_pack("{sn sn sn sn}", "address", "function", "file", "line");
+		OWNED(json) json_t *shown =
+			json_pack("{sn sn sn sn}", "address", "function", "file", "line");
 		json_object_update(shown, frame);
 		json_object_del(shown, "is_return");
 		size += json_text_size(shown);
@@ -111,13 +111,11 @@ static void point_at_source(json_t *result, const json_t *blamed)
 		return;
 	while (strpbrk(file, "/\\"))
 		file = strpbrk(file, "/\\") + 1;
-	OWNED(text)
-	char *place = xasprintf("%s:%lld", file, (long long)get_int(location, "line"));
+	OWNED(text) char *place = xasprintf("%s:%lld", file, (long long)get_int(location, "line"));
 	if (strstr(get_text(result, "message"), place))
 		return;
-	OWNED(text)
-	char *message = xasprintf("%s%s%.200s at %s", get_text(result, "message"),
-				  function ? " in " : "", function ?: "", place);
+	OWNED(text) char *message = xasprintf("%s%s%.200s at %s", get_text(result, "message"),
+					      function ? " in " : "", function ?: "", place);
 	set_text(result, "message", message);
 }
 
@@ -130,11 +128,11 @@ static void on_symbols(void *owner, const json_t *found)
 	const char *hash = get_text(found, "hash");
 	diagnosis->symbols = NULL;
 	if (logged && hash && strncasecmp(logged, hash, strlen(logged)) != 0) {
-		OWNED(text)
-		char *warning = xasprintf("the ELF file's hash (%.16s) differs from the one in the "
-					  "log (%.16s), so the board runs other firmware and any "
-					  "names may be wrong",
-					  hash, logged);
+		OWNED(text) char *warning =
+			xasprintf("the ELF file's hash (%.16s) differs from the one in the "
+				  "log (%.16s), so the board runs other firmware and any "
+				  "names may be wrong",
+				  hash, logged);
 		warn(result, warning);
 	}
 	warn_of_elf(result, named);
@@ -147,8 +145,8 @@ static void on_symbols(void *owner, const json_t *found)
 static char *elf_path(const struct diagnosis *diagnosis)
 {
 	const struct device_config *config = diagnosis->config;
-	OWNED(text)
-	char *folder = state_device_folder(get_text(diagnosis->flash, "device_id") ?: config->id);
+	OWNED(text) char *folder =
+		state_device_folder(get_text(diagnosis->flash, "device_id") ?: config->id);
 	OWNED(text) char *flashed = xasprintf("%s/" FLASHED_ELF, folder);
 	if (access(flashed, F_OK) == 0)
 		return TAKE(flashed);
@@ -207,8 +205,8 @@ static void ask_worker(struct diagnosis *diagnosis)
 {
 	const struct boot_config *boot = &diagnosis->boot;
 	const struct config *config = diagnosis->config->config;
-	OWNED(json)
-	json_t *expect = diagnosis->watches_boot ? NULL : latest_expect(diagnosis->config);
+	OWNED(json) json_t *expect =
+		diagnosis->watches_boot ? NULL : latest_expect(diagnosis->config);
 	json_t *body = json_pack("{ss* sO* sO*}", "ready", json_string_value(expect) ?: boot->ready,
 				 "signatures", config->signatures, "prods",
 				 diagnosis->console->capture.prods);

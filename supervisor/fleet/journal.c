@@ -81,8 +81,8 @@ static bool stderr_is_systemds(void)
 {
 	struct stat status = { 0 };
 	fstat(STDERR_FILENO, &status);
-	OWNED(text)
-	char *stream = xasprintf("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+	OWNED(text) char *stream =
+		xasprintf("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
 	return same_text(getenv("JOURNAL_STREAM"), stream);
 }
 

@@ -42,8 +42,8 @@ static void store(void)
 		json_array_append_new(stored, json);
 		lease->stored_end_ms = lease->ends_ms;
 	}
-	OWNED(json)
-	json_t *document = json_pack("{si so}", "version", LEASES_FORMAT_VERSION, "leases", stored);
+	OWNED(json) json_t *document =
+		json_pack("{si so}", "version", LEASES_FORMAT_VERSION, "leases", stored);
 	OWNED(text) char *path = state_path(LEASES_FILE);
 	if (!state_make(state_own_folders()->state, &(struct error){ 0 }) ||
 	    !file_save_json(path, document))
@@ -208,10 +208,9 @@ json_t *lease_describe(const struct lease *lease)
 
 bool lease_refuse(const struct lease *lease, const char *device_id, struct error *err)
 {
-	OWNED(text)
-	char *term = lease->is_tied
-			     ? xstrdup("until its command ends")
-			     : xasprintf("for another %lld s", (long long)seconds_left(lease));
+	OWNED(text) char *term =
+		lease->is_tied ? xstrdup("until its command ends")
+			       : xasprintf("for another %lld s", (long long)seconds_left(lease));
 	return fail(err, ERR_RESERVED,
 		    "Queue for it with reserve_device and wait_ms, or pass the holder's lease. "
 		    "Watching needs none.",

@@ -42,10 +42,10 @@ static void fail_unknown(const char *id, struct error *err)
 	}
 	OWNED(buffer) struct buffer available = { 0 };
 	list_ids(&available, config);
-	OWNED(text)
-	char *hint = broken ? xasprintf("The latest config was not loaded: %s", broken->message)
-			    : xstrdup(config->device_count ? "list_devices describes them."
-							   : CONFIG_ADVICE);
+	OWNED(text) char *hint =
+		broken ? xasprintf("The latest config was not loaded: %s", broken->message)
+		       : xstrdup(config->device_count ? "list_devices describes them."
+						      : CONFIG_ADVICE);
 	fail(err, ERR_NO_DEVICE, hint, "unknown device_id: %s; available devices: %s", id,
 	     available.length ? available.data : "none");
 }

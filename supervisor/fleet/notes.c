@@ -145,9 +145,9 @@ json_t *note_write(const struct device_config *device, enum note_change change, 
 	if (!notes)
 		return NULL;
 	OWNED(text) char *previous = xstrdup(note_in(notes, device));
-	OWNED(text)
-	char *note = change == NOTE_APPEND && *previous ? xasprintf("%s\n%s", previous, text)
-							: xstrdup(text);
+	OWNED(text) char *note = change == NOTE_APPEND && *previous
+					 ? xasprintf("%s\n%s", previous, text)
+					 : xstrdup(text);
 	if (text_cost(note, strlen(note)) > NOTE_MAX) {
 		fail(err, ERR_ARGUMENT, "Replace it with a shorter one.",
 		     "A note may be at most %zu bytes long.", NOTE_MAX);
@@ -156,10 +156,10 @@ json_t *note_write(const struct device_config *device, enum note_change change, 
 	put(notes, device, note);
 	if (!cache_file_save(&file, err))
 		return NULL;
-	OWNED(text)
-	char *warning = file.aside ? xasprintf("The file of notes was damaged. It is kept as %s.",
-					       file.aside)
-				   : NULL;
+	OWNED(text) char *warning =
+		file.aside
+			? xasprintf("The file of notes was damaged. It is kept as %s.", file.aside)
+			: NULL;
 	json_t *outcome =
 		json_pack("{so so}", "previousNote", shown(previous), "deviceNote", shown(note));
 	if (warning)

@@ -65,14 +65,14 @@ static json_t *shown_command(const struct job *job)
 static void add_run(json_t *data, const struct job *job)
 {
 	const json_t *exit = job->exit;
-	OWNED(json)
-	json_t *run = json_pack("{so so so? sO? sO sb ss ss s[]}", "started_at",
-				clock_json(get_int(job->header, "started_ms")), "finished_at",
-				clock_json(get_int(exit, "finished_ms")), "command",
-				shown_command(job), "cwd", json_object_get(job->header, "cwd"),
-				"exit_code", json_object_get(exit, "exit_code"), "timed_out",
-				same_text(get_text(exit, "ended_by"), "timeout"), "stdout", "",
-				"stderr", "", "diagnostics");
+	OWNED(json) json_t *run =
+		json_pack("{so so so? sO? sO sb ss ss s[]}", "started_at",
+			  clock_json(get_int(job->header, "started_ms")), "finished_at",
+			  clock_json(get_int(exit, "finished_ms")), "command", shown_command(job),
+			  "cwd", json_object_get(job->header, "cwd"), "exit_code",
+			  json_object_get(exit, "exit_code"), "timed_out",
+			  same_text(get_text(exit, "ended_by"), "timeout"), "stdout", "", "stderr",
+			  "", "diagnostics");
 	if (job->output)
 		json_object_update_existing(run, job->output);
 	json_object_update(data, run);

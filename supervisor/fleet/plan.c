@@ -198,8 +198,7 @@ static void start_watch(struct target *target)
 {
 	const struct plan_request *request = &target->owner->plan->request;
 	if (!(target->config->abilities & CAN_SERIAL)) {
-		OWNED(json)
-		json_t *unknown = diagnosis_unknown(
+		OWNED(json) json_t *unknown = diagnosis_unknown(
 			"every stage succeeded, but the device has no console to watch",
 			"Add \"serial\" to its entry in the config to have the boot judged.");
 		target_note_verdict(target, unknown);

@@ -117,8 +117,8 @@ static void look_again(const json_t *slow, bool wants_features)
 	json_t *target;
 	json_array_foreach(slow, index, target) {
 		const char *host = get_text(target, "host");
-		OWNED(text)
-		char *key = xasprintf("%s:%d", host ?: "", (int)get_int(target, "port"));
+		OWNED(text) char *key =
+			xasprintf("%s:%d", host ?: "", (int)get_int(target, "port"));
 		if (host)
 			json_object_set(second_look.targets, key, target);
 	}

@@ -155,9 +155,9 @@ const struct search_index *search_index_now(void)
 	const struct config *config = fleet_config();
 	struct sources sources = { .features = features_now(), .manual = manual_now() };
 	sources.notes = notes_now(); /* Reading the features may have moved notes. */
-	OWNED(json)
-	json_t *values = json_pack("[OOOOO]", config->document, sources.features, sources.manual,
-				   sources.notes.of_boards, sources.notes.of_others);
+	OWNED(json) json_t *values =
+		json_pack("[OOOOO]", config->document, sources.features, sources.manual,
+			  sources.notes.of_boards, sources.notes.of_others);
 	for (size_t i = 0; i < config->device_count; i++)
 		json_array_append(values, commands_of(&config->devices[i]));
 	if (!is_built_from(values)) {

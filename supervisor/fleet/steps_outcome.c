@@ -106,8 +106,8 @@ static void blame_limit(struct job *job, const char *key, struct error *err)
 	const char *what = same_text(key, "processes")   ? "processes"
 			   : same_text(key, "memory_mb") ? "MiB of memory"
 							 : "MiB of output";
-	OWNED(text)
-	char *hint = xasprintf("If it really needs more, raise %s.sandbox.%s.", job->name, key);
+	OWNED(text) char *hint =
+		xasprintf("If it really needs more, raise %s.sandbox.%s.", job->name, key);
 	fail(err, ERR_COMMAND, hint,
 	     "%s was ended for passing its limit of %lld %s, for device: %s", job_tool(job),
 	     (long long)get_int(job->exit, "limit"), what, job->device->id);

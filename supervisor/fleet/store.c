@@ -41,8 +41,7 @@ void store_tell_of_aside(const struct cache_file *file)
 {
 	if (!file->aside)
 		return;
-	OWNED(text)
-	char *message = xasprintf(
+	OWNED(text) char *message = xasprintf(
 		"%s was damaged, and is kept as %s. Take from it what you need, and delete it.",
 		file->path, file->aside);
 	set_text(store_flaws(), file->aside, message);

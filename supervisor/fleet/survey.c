@@ -39,9 +39,8 @@ static void conclude(struct visit *visit, json_t *outcome)
 {
 	struct survey *survey = visit->survey;
 	json_object_set_new(survey->outcomes, visit->id, outcome);
-	OWNED(text)
-	char *message = xasprintf("inspected %zu of %zu boards: %s", ++survey->ended,
-				  json_array_size(survey->ids), visit->id);
+	OWNED(text) char *message = xasprintf("inspected %zu of %zu boards: %s", ++survey->ended,
+					      json_array_size(survey->ids), visit->id);
 	end_visit(visit);
 	timer_start(&survey->step, 0);
 	if (survey->progressed)

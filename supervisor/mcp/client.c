@@ -80,8 +80,7 @@ void client_send(struct client *client, const json_t *message)
 
 void client_notify(struct client *client, const char *method, json_t *params)
 {
-	OWNED(json)
-	json_t *message =
+	OWNED(json) json_t *message =
 		json_pack("{ss ss so*}", "jsonrpc", "2.0", "method", method, "params", params);
 	if (!is_behind(client))
 		client_send(client, message);

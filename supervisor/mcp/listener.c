@@ -54,9 +54,8 @@ static const char *objection(const struct listener *listener, const struct origi
 
 static void turn_away(int fd, const char *why)
 {
-	OWNED(json)
-	json_t *message = json_pack("{ss s{si ss}}", "jsonrpc", "2.0", "error", "code",
-				    RPC_INVALID_REQUEST, "message", why);
+	OWNED(json) json_t *message = json_pack("{ss s{si ss}}", "jsonrpc", "2.0", "error", "code",
+						RPC_INVALID_REQUEST, "message", why);
 	OWNED(buffer) struct buffer line = { 0 };
 	buffer_add_json(&line, message);
 	buffer_add_text(&line, "\n");

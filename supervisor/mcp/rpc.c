@@ -35,9 +35,8 @@ static void answer(struct client *client, struct batch *batch, json_t *id, const
 		   json_t *value)
 {
 	bool wants_null = client->negotiated && client->negotiated < REVISION_2025_11_25;
-	OWNED(json)
-	json_t *message = json_pack("{ss sO* so}", "jsonrpc", "2.0", "id",
-				    !id && wants_null ? json_null() : id, key, value);
+	OWNED(json) json_t *message = json_pack("{ss sO* so}", "jsonrpc", "2.0", "id",
+						!id && wants_null ? json_null() : id, key, value);
 	if (batch)
 		json_array_append(batch->answers, message);
 	else
@@ -271,8 +270,8 @@ static void refuse_unparsed(struct client *client, const char *text, size_t leng
 			    const json_error_t *syntax)
 {
 	enum json_error_code code = json_error_code(syntax);
-	OWNED(json)
-	json_t *id = salvage_leading_id(text, length) ?: salvage_trailing_id(text, length);
+	OWNED(json) json_t *id =
+		salvage_leading_id(text, length) ?: salvage_trailing_id(text, length);
 	if (code == json_error_stack_overflow) {
 		refuse(client, NULL, rpc_usable_id(id), TOO_DEEP);
 	} else if (code == json_error_numeric_overflow) {
@@ -281,8 +280,7 @@ static void refuse_unparsed(struct client *client, const char *text, size_t leng
 		       error_object(RPC_INVALID_PARAMS, why, NULL));
 	} else {
 		/* A parse error gets no id. Half a surrogate pair is well-formed, though. */
-		OWNED(text)
-		char *why =
+		OWNED(text) char *why =
 			xasprintf("malformed JSON at byte %d: %s", syntax->position, syntax->text);
 		answer(client, NULL,
 		       starts_with(syntax->text, "invalid Unicode") ? rpc_usable_id(id) : NULL,
@@ -293,8 +291,8 @@ static void refuse_unparsed(struct client *client, const char *text, size_t leng
 void rpc_receive(struct client *client, const char *text, size_t length)
 {
 	json_error_t syntax;
-	OWNED(json)
-	json_t *message = json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &syntax);
+	OWNED(json) json_t *message =
+		json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &syntax);
 	if (json_is_array(message))
 		receive_batch(client, message);
 	else if (message)

@@ -11,8 +11,7 @@ static json_t *value_after(const char *key, const char **rest)
 {
 	const char *colon = key + strlen(KEY) + strspn(key + strlen(KEY), SPACE);
 	json_error_t parsed = { 0 };
-	OWNED(json)
-	json_t *value =
+	OWNED(json) json_t *value =
 		*colon == ':'
 			? json_loads(colon + 1, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &parsed)
 			: NULL;

@@ -57,8 +57,7 @@ const struct device_config *board_choose(const char *tag, unsigned abilities, en
 				      board_json(config_device(
 					      config, json_string_value(json_array_get(ids, i)))));
 	json_object_set_new(reply, "matches", matches);
-	OWNED(text)
-	char *hint = xasprintf(
+	OWNED(text) char *hint = xasprintf(
 		"%zu devices fit. Pass the uid or device_id of one.%s", json_array_size(ids),
 		config->abilities & CAN_MICROS ? " forget_device removes a board that is gone."
 					       : "");

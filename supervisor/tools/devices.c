@@ -85,8 +85,8 @@ static void list_devices(struct call *call)
 	size_t size = json_text_size(reply) + 200; /* Room to say what is left out. */
 	size_t next = get_int(call->arguments, "offset");
 	for (; next < config->device_count; next++) {
-		OWNED(json)
-		json_t *device = describe_device(&config->devices[next], features, &notes);
+		OWNED(json) json_t *device =
+			describe_device(&config->devices[next], features, &notes);
 		if (call->tool->is_unlisted)
 			describe_for_page(device, &config->devices[next], call);
 		size += json_text_size(device) + 1;

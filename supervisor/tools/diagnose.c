@@ -103,8 +103,7 @@ static void on_flash_recalled(struct job_watcher *watcher, const struct job *fla
 static void catch_up_with(struct call *call, struct job *flash)
 {
 	if (flash->kind || (!flash->exit && device_is_locked(flash->device->folder))) {
-		OWNED(text)
-		char *next_step =
+		OWNED(text) char *next_step =
 			xasprintf("Call wait_job with job_id %s, then diagnose again.", flash->id);
 		OWNED(json) json_t *unknown = diagnosis_unknown("a flash is under way", next_step);
 		reply(call, unknown);

@@ -89,9 +89,8 @@ static void ask_sensors(struct turn *turn)
 static void ask_relay(struct turn *turn)
 {
 	const json_t *arguments = turn->call->arguments;
-	OWNED(text)
-	char *path = xasprintf("/relay/%d/%s", (int)get_int(arguments, "relay"),
-			       get_text(arguments, "state"));
+	OWNED(text) char *path = xasprintf("/relay/%d/%s", (int)get_int(arguments, "relay"),
+					   get_text(arguments, "state"));
 	send_request(turn, path);
 }
 

@@ -114,11 +114,10 @@ static bool check_integer(const struct field *param, json_t *value, struct error
 {
 	if (!value)
 		return fail(err, ERR_ARGUMENT, "", "%s is required", param->name);
-	OWNED(json)
-	json_t *spelled = json_is_string(value)
-				  ? json_loadb(json_string_value(value), json_string_length(value),
-					       JSON_DECODE_ANY, NULL)
-				  : NULL;
+	OWNED(json) json_t *spelled =
+		json_is_string(value) ? json_loadb(json_string_value(value),
+						   json_string_length(value), JSON_DECODE_ANY, NULL)
+				      : NULL;
 	if (!json_is_integer(spelled ?: value))
 		return refuse_value(param, "an integer", value, err);
 	int64_t number = json_integer_value(spelled ?: value);

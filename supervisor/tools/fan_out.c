@@ -61,18 +61,17 @@ static void on_replied(struct call *call, json_t *reply, bool is_error)
 	json_object_set_new(fan_out->replies, branch->id,
 			    fan_out_result(branch->id, reply, is_error));
 	timer_start(&fan_out->step, 0);
-	OWNED(text)
-	char *message = xasprintf("%zu of %zu devices: %s %s", ++fan_out->ended, fan_out->count,
-				  branch->id, is_error ? "failed" : "answered");
+	OWNED(text) char *message =
+		xasprintf("%zu of %zu devices: %s %s", ++fan_out->ended, fan_out->count, branch->id,
+			  is_error ? "failed" : "answered");
 	fan_out->call->events->progressed(fan_out->call, message);
 }
 
 static void fail_branch(struct branch *branch, enum error_kind kind, const char *message,
 			const char *hint)
 {
-	OWNED(json)
-	json_t *reply = json_pack("{ss ss ss}", "error", message, "error_type", error_type(kind),
-				  "hint", hint);
+	OWNED(json) json_t *reply = json_pack("{ss ss ss}", "error", message, "error_type",
+					      error_type(kind), "hint", hint);
 	on_replied(&branch->call, reply, true);
 }
 
@@ -123,10 +122,9 @@ static void ask_for_all(struct fan_out *fan_out)
 	OWNED(buffer) struct buffer names = { 0 };
 	for (size_t i = 0; i < fan_out->count && names.length < NAMED_BYTES_MAX; i++)
 		buffer_printf(&names, "%s%s", i ? ", " : "", fan_out->branches[i].id);
-	OWNED(text)
-	char *question = xasprintf("%s Your answer holds for all %zu devices: %s%s",
-				   fan_out->question, fan_out->count, names.data,
-				   names.length < NAMED_BYTES_MAX ? "." : ", ...");
+	OWNED(text) char *question = xasprintf("%s Your answer holds for all %zu devices: %s%s",
+					       fan_out->question, fan_out->count, names.data,
+					       names.length < NAMED_BYTES_MAX ? "." : ", ...");
 	end_fan_out(fan_out, CALLER_GONE);
 	call_ask(call, question);
 }

@@ -24,15 +24,13 @@ static void on_page(struct exchange *exchange, json_t *result, const struct erro
 	int64_t left = get_int(result, "size") - next;
 	bool turns_over = left <= 0 && use->part_has_finished && use->has_later_part;
 	OWNED(text) char *next_uri = page_uri(use, use->part + turns_over, turns_over ? 0 : next);
-	OWNED(json)
-	json_t *paging =
+	OWNED(json) json_t *paging =
 		json_pack("{ss sb sb ss*}", "next_uri", next_uri, "more", left > 0 || turns_over,
 			  "finished", use->job_has_finished, "part", use->heading);
 	const struct job *job = job_find(use->name);
 	if (job)
 		set_text(paging, "status", job->status);
-	OWNED(json)
-	json_t *contents = json_pack(
+	OWNED(json) json_t *contents = json_pack(
 		"[o]", text_contents(use->uri, json_incref(json_object_get(result, "text"))));
 	/* A model sees only contents, so the way on is told there too. */
 	json_t *notice = NULL;

@@ -14,8 +14,8 @@
 static bool check_pipeline(const struct field *field, json_t *value, const struct place *place,
 			   struct field_reporter *reporter)
 {
-	OWNED(json)
-	json_t *items = json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
+	OWNED(json) json_t *items =
+		json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
 	bool is_sound = json_array_size(items) && json_text_size(items) <= FIELD_TEXT_MAX;
 	size_t index;
 	json_t *item;
@@ -75,8 +75,8 @@ static json_t *commands_shown(const struct call *call, const json_t *secrets)
 	size_t index;
 	json_t *command;
 	json_array_foreach(commands_of(call), index, command) {
-		OWNED(text)
-		char *text = secrets_hidden_in_command(json_string_value(command), secrets);
+		OWNED(text) char *text =
+			secrets_hidden_in_command(json_string_value(command), secrets);
 		json_array_append_new(shown, text_json(text, strlen(text)));
 	}
 	return shown;
@@ -150,12 +150,11 @@ static void answer(struct turn *turn, const json_t *result, const struct error *
 	if (get_int(result, "omitted_lines"))
 		set_text(reply, "note",
 			 "The answer was too long. Send the commands one by one, or ask for less.");
-	OWNED(json)
-	json_t *name = get_text(result, "ip")
-			       ? json_pack("{ss ss sI}", "host", turn->config->board.host, "ip",
-					   get_text(result, "ip"), "port",
-					   (json_int_t)turn->config->board.port)
-			       : NULL;
+	OWNED(json) json_t *name =
+		get_text(result, "ip") ? json_pack("{ss ss sI}", "host", turn->config->board.host,
+						   "ip", get_text(result, "ip"), "port",
+						   (json_int_t)turn->config->board.port)
+				       : NULL;
 	turn_end(turn);
 	if (name)
 		roster_learn_name(name);

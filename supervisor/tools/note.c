@@ -32,8 +32,8 @@ static json_t *use_note(const struct call *call, const struct device_config *dev
 static void set_device_note(struct call *call)
 {
 	OWNED(text) char *tag = text_trimmed(get_text(call->arguments, "deviceTag"));
-	OWNED(json)
-	json_t *failure = json_pack("{sb ss s[]}", "ok", false, "deviceTag", tag, "matches");
+	OWNED(json) json_t *failure =
+		json_pack("{sb ss s[]}", "ok", false, "deviceTag", tag, "matches");
 	struct error err;
 	const struct device_config *device = board_choose(tag, 0, TAG_OR_PART, failure, &err);
 	if (!device && err.kind == ERR_NO_DEVICE && waits_for_discovery(call, NEEDS_ONE_BOARD))

@@ -38,8 +38,8 @@ static json_t *candidates(const struct call *call, struct error *err)
 		return NULL;
 	}
 	if (tag) {
-		OWNED(json)
-		json_t *selector = json_pack("[s+]", starts_with(tag, "tag:") ? "" : "tag:", tag);
+		OWNED(json) json_t *selector =
+			json_pack("[s+]", starts_with(tag, "tag:") ? "" : "tag:", tag);
 		return lookup_many(selector, ability_for(get_text(call->arguments, "for")), err);
 	}
 	const struct device_config *config = lookup_config(call_device_id(call), ANY_ABILITY, err);

@@ -33,8 +33,7 @@ static void on_device_read(struct exchange *exchange, json_t *result, const stru
 	json_t *line;
 	json_array_foreach(json_object_get(result, "lines"), index, line)
 		buffer_printf(&text, "%s\n", get_text(line, "line") ?: "");
-	OWNED(json)
-	json_t *contents =
+	OWNED(json) json_t *contents =
 		json_pack("[o]", text_contents(use->uri, text_json(text.data, text.length)));
 	struct error fault;
 	if (capture_fault(use->device, &fault)) {

@@ -145,8 +145,8 @@ static void add_hits(json_t *reply, const struct query *query, const struct sear
 	if (next < end)
 		add_first_hit(reply, query, search, search->hits[next++].device);
 	for (size_t size = json_text_size(reply) + 200; next < end; next++) {
-		OWNED(json)
-		json_t *hit = describe_hit(query, search, search->hits[next].device, manual_now());
+		OWNED(json) json_t *hit =
+			describe_hit(query, search, search->hits[next].device, manual_now());
 		size += json_text_size(hit) + 1;
 		if (size > REPLY_BUDGET)
 			break;

@@ -27,9 +27,8 @@ static void keep_settings(struct device *console, const json_t *settings)
 					       "flow_control" };
 	struct field_reporter reporter = { ignore_invalid, refuse_unknown };
 	for (size_t i = 0; i < COUNT(allowed); i++) {
-		OWNED(json)
-		json_t *one = json_pack("{ss sO}", "port", "-", allowed[i],
-					json_object_get(settings, allowed[i]));
+		OWNED(json) json_t *one = json_pack("{ss sO}", "port", "-", allowed[i],
+						    json_object_get(settings, allowed[i]));
 		if (one && fields_check(serial_keys, one, NULL, &reporter))
 			capture_override(console, allowed[i],
 					 json_incref(json_object_get(one, allowed[i])));

@@ -22,8 +22,8 @@ void typed_link_captures(const struct device_config *config, json_t *captures)
 	size_t index;
 	json_t *capture;
 	json_array_foreach(captures, index, capture) {
-		OWNED(text)
-		char *base = lookup_only(CAN_PROFILE) ? xstrdup(TERMAPY) : base_uri(config);
+		OWNED(text) char *base =
+			lookup_only(CAN_PROFILE) ? xstrdup(TERMAPY) : base_uri(config);
 		OWNED(text) char *name = text_percent_encode(get_text(capture, "name") ?: "");
 		json_object_set_new(capture, "uri", json_sprintf("%s" CAPTURE "%s", base, name));
 	}
@@ -89,9 +89,9 @@ static void deliver_json(struct resource_use *use, const json_t *json)
 {
 	OWNED(buffer) struct buffer text = { 0 };
 	buffer_add_json(&text, json);
-	OWNED(json)
-	json_t *contents = json_pack("[{ss ss ss%}]", "uri", use->uri, "mimeType",
-				     "application/json", "text", text.data, text.length);
+	OWNED(json) json_t *contents =
+		json_pack("[{ss ss ss%}]", "uri", use->uri, "mimeType", "application/json", "text",
+			  text.data, text.length);
 	use->read(use, contents, NULL, NULL);
 }
 
@@ -104,8 +104,7 @@ static void on_answer(struct exchange *exchange, json_t *result, const struct er
 		deliver_json(use, state);
 		return;
 	}
-	OWNED(json)
-	json_t *contents = json_pack(
+	OWNED(json) json_t *contents = json_pack(
 		"[o]", text_contents(use->uri, json_incref(json_object_get(result, "text"))
 						       ?: json_string("")));
 	use->read(use, result ? contents : NULL, NULL, err);
@@ -116,10 +115,10 @@ static void on_catalog_due(struct ev_loop *loop, ev_timer *timer, int events)
 	struct resource_use *use = timer->data;
 	struct error err;
 	const struct device_config *config = lookup_config(use->device->id, CAN_PROFILE, &err);
-	OWNED(json)
-	json_t *catalog = config ? catalog_json(typed_profile(config),
-						get_text(config->dialogue, "cmd_prefix"))
-				 : NULL;
+	OWNED(json) json_t *catalog =
+		config ? catalog_json(typed_profile(config),
+				      get_text(config->dialogue, "cmd_prefix"))
+		       : NULL;
 	if (catalog)
 		deliver_json(use, catalog);
 	else
@@ -150,8 +149,7 @@ bool typed_read_resource(struct resource_use *use, struct error *err)
 	}
 	json_t *body = json_object();
 	if (starts_with(tail, CAPTURE)) {
-		OWNED(text)
-		char *name =
+		OWNED(text) char *name =
 			text_percent_decode(tail + strlen(CAPTURE), strlen(tail + strlen(CAPTURE)));
 		set_text(body, "capture", name ?: "");
 	}

@@ -112,8 +112,8 @@ json_t *openai_open_reply(const struct transfer_reply *reply, const json_t *sett
 			  struct error *err)
 {
 	const char *key = chat_settings_key(settings);
-	OWNED(json)
-	json_t *json = json_loadb(buffer_text(&reply->body), reply->body.length, 0, NULL);
+	OWNED(json) json_t *json =
+		json_loadb(buffer_text(&reply->body), reply->body.length, 0, NULL);
 	bool has_error = json_is_object(json_object_get(json, "error")) || get_text(json, "error");
 	if (reply->status / 100 != 2 || has_error) {
 		report_refusal(reply->status, complaint_in(json) ?: "", key, err);
@@ -143,8 +143,8 @@ static json_t *call_from(const json_t *call)
 	OWNED(buffer) struct buffer encoded = { 0 };
 	if (json_is_object(given))
 		buffer_add_json(&encoded, given);
-	OWNED(text)
-	char *arguments = text_trimmed(json_string_value(given) ?: buffer_text(&encoded));
+	OWNED(text) char *arguments =
+		text_trimmed(json_string_value(given) ?: buffer_text(&encoded));
 
 	static unsigned calls_read;
 	OWNED(text) char *spare_id = xasprintf("call_%u", ++calls_read);

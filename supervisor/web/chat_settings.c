@@ -89,10 +89,9 @@ static bool tidy(json_t *object, struct error *err)
 static json_t *with_defaults(json_t *settings)
 {
 	const char *chosen = getenv("MICROS_TRANSCRIPTION_MODEL");
-	OWNED(json)
-	json_t *defaults = json_pack("{si ss ss ss sb}", "version", VERSION, "baseUrl",
-				     CHAT_OPENAI_URL, "apiKeyBaseUrl", CHAT_OPENAI_URL, "model",
-				     "gpt-4.1-mini", "speakReplies", false);
+	OWNED(json) json_t *defaults = json_pack("{si ss ss ss sb}", "version", VERSION, "baseUrl",
+						 CHAT_OPENAI_URL, "apiKeyBaseUrl", CHAT_OPENAI_URL,
+						 "model", "gpt-4.1-mini", "speakReplies", false);
 	set_text(defaults, "transcriptionModel", chosen && *chosen ? chosen : "whisper-1");
 	json_object_update_missing(settings, defaults);
 	return settings;

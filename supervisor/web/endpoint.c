@@ -241,12 +241,10 @@ static void on_post(struct http_request *request)
 		return;
 	const struct buffer *body = http_body(request);
 	json_error_t syntax;
-	OWNED(json)
-	json_t *message = json_loadb(buffer_text(body), body->length,
-				     JSON_ALLOW_NUL | JSON_DECODE_ANY, &syntax);
+	OWNED(json) json_t *message = json_loadb(buffer_text(body), body->length,
+						 JSON_ALLOW_NUL | JSON_DECODE_ANY, &syntax);
 	if (!message) {
-		OWNED(text)
-		char *why =
+		OWNED(text) char *why =
 			xasprintf("malformed JSON at byte %d: %s", syntax.position, syntax.text);
 		refuse(request, NULL, 400, RPC_PARSE_ERROR, why);
 	} else if (json_is_array(message)) {

@@ -50,9 +50,8 @@ static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events)
 /* Its answer has a number that no post waits for. Takes `params`. */
 static void ask_for_ourselves(struct guest *guest, const char *method, json_t *params)
 {
-	OWNED(json)
-	json_t *request = json_pack("{ss si ss so}", "jsonrpc", "2.0", "id", 0, "method", method,
-				    "params", params);
+	OWNED(json) json_t *request = json_pack("{ss si ss so}", "jsonrpc", "2.0", "id", 0,
+						"method", method, "params", params);
 	uplink_send(&guest->uplink, request);
 }
 
@@ -105,9 +104,9 @@ static void pass_question(struct guest *guest, const json_t *question)
 {
 	if (reply_send(&guest->stream, question))
 		return;
-	OWNED(json)
-	json_t *refusal = reply_error(json_object_get(question, "id"), RPC_INTERNAL_ERROR,
-				      "the client has no stream open");
+	OWNED(json) json_t *refusal =
+		reply_error(json_object_get(question, "id"), RPC_INTERNAL_ERROR,
+			    "the client has no stream open");
 	guest_send(guest, refusal);
 }
 

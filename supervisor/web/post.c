@@ -54,8 +54,7 @@ static void settle(struct pending *pending, json_t *answer)
 
 static void cancel(struct pending *pending)
 {
-	OWNED(json)
-	json_t *notice =
+	OWNED(json) json_t *notice =
 		json_pack("{ss ss s{sI}}", "jsonrpc", "2.0", "method", "notifications/cancelled",
 			  "params", "requestId", (json_int_t)pending->number);
 	guest_send(pending->post->guest, notice);
@@ -141,8 +140,8 @@ static bool is_overloaded(const struct guest *guest)
 
 void post_start(struct guest *guest, struct http_request *request, json_t *messages)
 {
-	OWNED(json)
-	json_t *list = json_is_array(messages) ? json_incref(messages) : json_pack("[O]", messages);
+	OWNED(json) json_t *list =
+		json_is_array(messages) ? json_incref(messages) : json_pack("[O]", messages);
 	size_t index;
 	json_t *message;
 	bool has_requests = false;

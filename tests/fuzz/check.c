@@ -7,8 +7,7 @@ void check_json(const json_t *json)
 	OWNED(buffer) struct buffer text = { 0 };
 	buffer_add_json(&text, json);
 	json_error_t syntax;
-	OWNED(json)
-	json_t *again =
+	OWNED(json) json_t *again =
 		json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
 	assert(json_equal(json, again) || json_error_code(&syntax) == json_error_stack_overflow);
 }

@@ -94,8 +94,8 @@ static void the_depth_limit_is_the_same_both_ways(void **state)
 	for (int depth = 1; depth < 40; depth++, nested = json_pack("[o]", nested)) {
 		OWNED(buffer) struct buffer bytes = { 0 };
 		assert_int_equal(pack_json(&bytes, nested), depth <= 32);
-		OWNED(json)
-		json_t *back = unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
+		OWNED(json) json_t *back =
+			unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
 		assert_int_equal(back != NULL, depth <= 32);
 	}
 }
@@ -121,16 +121,16 @@ static void a_damaged_value_is_refused_or_round_trips(void **state)
 		OWNED(buffer) struct buffer bytes = { 0 };
 		pack_json(&bytes, original);
 		bytes.data[pick(bytes.length)] = (char)pick(256);
-		OWNED(json)
-		json_t *decoded = unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
+		OWNED(json) json_t *decoded =
+			unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
 		if (!decoded) {
 			refused++;
 			continue;
 		}
 		buffer_truncate(&bytes, 0);
 		pack_json(&bytes, decoded);
-		OWNED(json)
-		json_t *again = unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
+		OWNED(json) json_t *again =
+			unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
 		assert_true(json_equal(decoded, again));
 	}
 	assert_in_range(refused, 1, 4999);

@@ -24,9 +24,8 @@ static void assert_ruling(const json_t *policy, const char *commands, const char
 	static const char *const verdicts[] = { "allow", "confirm ", "deny " };
 	OWNED(pipeline) struct pipeline pipeline;
 	plan(&pipeline, commands, policy);
-	OWNED(text)
-	char *got = xasprintf("%s: %s%s", commands, verdicts[pipeline.ruling.verdict],
-			      pipeline.ruling.rule ?: "");
+	OWNED(text) char *got = xasprintf("%s: %s%s", commands, verdicts[pipeline.ruling.verdict],
+					  pipeline.ruling.rule ?: "");
 	OWNED(text) char *wanted = xasprintf("%s: %s", commands, expected);
 	assert_string_equal(got, wanted);
 }
@@ -139,15 +138,13 @@ static void what_the_board_would_misread_is_never_sent(void **state)
 
 static void a_device_overrules_the_policy_for_all(void **state)
 {
-	OWNED(json)
-	json_t *own = json_loads(
+	OWNED(json) json_t *own = json_loads(
 		"{\"reboot\": \"allow\", \"confirm\": [\"conf webui\"], \"deny\": [\"* toggle\"],"
 		" \"allow\": [\"rgb status\", \"conf utc\", \"genIO *\", \"cluster *\"]}",
 		0, NULL);
-	OWNED(json)
-	json_t *shared = json_loads("{\"reboot\": \"deny\", \"task_kill\": \"deny\","
-				    " \"remote\": \"confirm\", \"deny\": [\"rgb\"]}",
-				    0, NULL);
+	OWNED(json) json_t *shared = json_loads("{\"reboot\": \"deny\", \"task_kill\": \"deny\","
+						" \"remote\": \"confirm\", \"deny\": [\"rgb\"]}",
+						0, NULL);
 	OWNED(json) json_t *policy = micros_policy_combine(own, shared);
 	static const char *const cases[][2] = {
 		{ "reboot", "allow" },

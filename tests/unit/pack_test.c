@@ -94,8 +94,8 @@ static void any_value_comes_back_the_same(void **state)
 		OWNED(json) json_t *original = json_pack("[o]", any_value(5));
 		OWNED(buffer) struct buffer bytes = { 0 };
 		pack_json(&bytes, original);
-		OWNED(json)
-		json_t *decoded = unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
+		OWNED(json) json_t *decoded =
+			unpack_json(bytes.data, bytes.length, &(struct error){ 0 });
 		assert_true(json_equal(original, decoded));
 		OWNED(text) char *before = json_dumps(original, 0);
 		OWNED(text) char *after = json_dumps(decoded, 0);

@@ -32,9 +32,8 @@ static void assert_agreement(const char *name, json_t *(*answer)(const json_t *r
 
 static json_t *search(const json_t *row)
 {
-	OWNED(regex)
-	struct regex *regex = python_regex_compile(TEXT(row, 0), json_is_true(ITEM(row, 2)), "it",
-						   &(struct error){ 0 });
+	OWNED(regex) struct regex *regex = python_regex_compile(
+		TEXT(row, 0), json_is_true(ITEM(row, 2)), "it", &(struct error){ 0 });
 	if (!regex)
 		return json_string("invalid");
 	if (regex_find(regex, TEXT(row, 1), strlen(TEXT(row, 1)), 0) != REGEX_MATCH)
@@ -85,8 +84,8 @@ static void values_are_written_alike(void **state)
 
 static void a_runaway_pattern_is_stopped(void **state)
 {
-	OWNED(regex)
-	struct regex *regex = python_regex_compile("(a+)+$", false, "it", &(struct error){ 0 });
+	OWNED(regex) struct regex *regex =
+		python_regex_compile("(a+)+$", false, "it", &(struct error){ 0 });
 	assert_int_equal(regex_find(regex, BYTES("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!"), 0),
 			 REGEX_RUNAWAY);
 }

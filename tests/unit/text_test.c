@@ -80,9 +80,9 @@ static void json_is_written_as_jansson_writes_it(void **state)
 	char ascii[128];
 	for (size_t i = 0; i < sizeof(ascii); i++)
 		ascii[i] = (char)i;
-	OWNED(json)
-	json_t *json = json_pack("{ss% s[bbnif{}[]] s{ss}}", "ascii", ascii, sizeof(ascii), "mixed",
-				 true, false, -7, 0.5, "a\"key", "\xc3\xa9", "");
+	OWNED(json) json_t *json =
+		json_pack("{ss% s[bbnif{}[]] s{ss}}", "ascii", ascii, sizeof(ascii), "mixed", true,
+			  false, -7, 0.5, "a\"key", "\xc3\xa9", "");
 	OWNED(text) char *expected = json_dumps(json, JSON_COMPACT);
 	OWNED(buffer) struct buffer written = { 0 };
 	buffer_add_json(&written, json);

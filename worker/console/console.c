@@ -160,8 +160,8 @@ static void mark_other_reader(void)
 	OWNED(text) char *other = console.port.uart ? holder_describe(console.port.node) : NULL;
 	if (!other)
 		return;
-	OWNED(text)
-	char *detail = xasprintf("%s has the port open too, and may take output", other);
+	OWNED(text) char *detail =
+		xasprintf("%s has the port open too, and may take output", other);
 	log_mark(console.log, "shared", detail);
 }
 

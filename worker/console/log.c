@@ -67,9 +67,8 @@ static bool write_to_new_segment(struct log *log, const struct buffer *record)
 	buffer_add(&bytes, record->data, record->length);
 
 	OWNED(text) char *name = segment_name(log->next_number);
-	OWNED(fd)
-	int fd = openat(log->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC,
-			0600);
+	OWNED(fd) int fd = openat(log->folder, name,
+				  O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	if (fd < 0 || !file_write_all(fd, bytes.data, bytes.length)) {
 		int cause = errno;
 		unlinkat(log->folder, name, 0);
@@ -209,9 +208,8 @@ static bool adopt_segment(struct log *log, const char *path, const char *name, s
 static void resume(struct log *log)
 {
 	struct log_segment *segment = newest(log);
-	OWNED(segment_scan)
-	struct segment_scan scan = { .fd = log_open_segment(log, segment),
-				     .offset = SEGMENT_HEADER_SIZE };
+	OWNED(segment_scan) struct segment_scan scan = { .fd = log_open_segment(log, segment),
+							 .offset = SEGMENT_HEADER_SIZE };
 	for (struct record record; segment_next(&scan, &record);) {
 		if (record.kind == RECORD_BOOT_MARK)
 			log->boot = log->end;

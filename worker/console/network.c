@@ -31,8 +31,8 @@ static void tune(int fd)
 
 static int connect_to(const struct addrinfo *address, int patience_ms)
 {
-	OWNED(fd)
-	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	OWNED(fd) int fd =
+		socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 ||
 	    (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS))
 		return -1;

@@ -34,8 +34,7 @@ static bool fail_forbidden(const char *node, struct error *err)
 	const struct group *group = NULL;
 	if (stat(node, &status) == 0 && status.st_gid && (status.st_mode & S_IWGRP))
 		group = getgrgid(status.st_gid);
-	OWNED(text)
-	char *hint =
+	OWNED(text) char *hint =
 		group ? xasprintf("Run `sudo usermod -aG %s $USER`, then log in again.",
 				  group->gr_name)
 		      : xstrdup("Give this user read and write access to it, as with a udev rule.");

@@ -37,8 +37,7 @@ void report_add_evidence(struct report *report, const char *line)
 
 void report_add_reason(struct report *report, const char *line)
 {
-	OWNED(text)
-	char *message =
+	OWNED(text) char *message =
 		xasprintf("%s: %s", json_string_value(report->message), line + strspn(line, " \t"));
 	json_decref(report->message);
 	report->message = evidence_line(message);
@@ -74,10 +73,9 @@ static void keep_first(json_t *set, const char *key, json_t *frame)
 static void add_frames(struct report *report, const struct rule *rule)
 {
 	const char *name = get_text(rule->json, "set") ?: rule->name;
-	OWNED(json)
-	json_t *set = json_incref(json_object_get(report->sets, name))
-			      ?: json_pack("{s[] sI}", "frames", "rank",
-					   (json_int_t)get_int(rule->json, "rank"));
+	OWNED(json) json_t *set = json_incref(json_object_get(report->sets, name))
+					  ?: json_pack("{s[] sI}", "frames", "rank",
+						       (json_int_t)get_int(rule->json, "rank"));
 	json_t *frames = json_object_get(set, "frames");
 	keep_first(set, "pc", frame_from(rule, "pc", false));
 	keep_first(set, "lr", frame_from(rule, "lr", true));

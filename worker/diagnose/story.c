@@ -377,8 +377,8 @@ static void add_mark(struct story *story, const struct item *mark)
 {
 	const char *type = mark->bytes;
 	size_t type_size = MIN(strlen(type) + 1, mark->length);
-	OWNED(text)
-	char *detail = xasprintf("%.*s", (int)(mark->length - type_size), type + type_size);
+	OWNED(text) char *detail =
+		xasprintf("%.*s", (int)(mark->length - type_size), type + type_size);
 	story->is_unplugged = same_text(type, "unplug");
 	story->has_gap |= same_text(type, "restart") || same_text(type, "unrecorded");
 	story->may_lack_output |= same_text(type, "reopen") || same_text(type, "replug") ||

@@ -226,9 +226,8 @@ static json_t *judge_fault(const struct story *story, const struct report *fault
 
 	const char *why =
 		fault ? get_text(result, "message") : get_text(story->bootloader, "message");
-	OWNED(text)
-	char *message = xasprintf("the board keeps restarting%s%s",
-				  why ? ": " : ", and reports no crash", why ?: "");
+	OWNED(text) char *message = xasprintf("the board keeps restarting%s%s",
+					      why ? ": " : ", and reports no crash", why ?: "");
 	set_text(result, "verdict", "REBOOT_LOOP");
 	set_text(result, "message", message);
 	if (!fault) {
@@ -390,8 +389,8 @@ void verdict_watch(struct request *request)
 	struct error err;
 	const struct log *log = console_log(&err);
 	const char *ready = get_text(request->body, "ready");
-	OWNED(regex)
-	struct regex *regex = log && ready ? regex_compile(ready, "the ready pattern", &err) : NULL;
+	OWNED(regex) struct regex *regex =
+		log && ready ? regex_compile(ready, "the ready pattern", &err) : NULL;
 	if (!log || (ready && !regex)) {
 		request_fail(request, &err);
 		return;

@@ -154,8 +154,7 @@ static bool check_success(const struct answer *answer, const json_t *parsed, str
 	if (is_accepted && object && !json_is_false(json_object_get(object, "ok")))
 		return true;
 	OWNED(text) char *error = error_of(object, answer->token);
-	OWNED(text)
-	char *body = quote_body(answer, parsed);
+	OWNED(text) char *body = quote_body(answer, parsed);
 	OWNED(text) char *phrase = reason_phrase(answer);
 	if (!is_accepted)
 		return fail(err, ERR_COMMAND, "", "device returned HTTP %ld: %s", answer->status,

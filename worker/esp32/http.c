@@ -69,8 +69,8 @@ static void add_header(struct transfer *transfer, const char *line)
 static void compose(struct transfer *transfer, const json_t *body)
 {
 	CURL *easy = transfer->easy;
-	OWNED(text)
-	char *url = xasprintf("%s%s", get_text(settings, "url"), get_text(body, "path"));
+	OWNED(text) char *url =
+		xasprintf("%s%s", get_text(settings, "url"), get_text(body, "path"));
 	OWNED(text) char *credential = xasprintf("X-Api-Token: %s", transfer->answer.token);
 	libcurl.easy_setopt(easy, CURLOPT_URL, url);
 	add_header(transfer, "Accept: application/json");
@@ -163,8 +163,9 @@ static bool explain(const struct transfer *transfer, CURLcode code, bool is_post
 
 static json_t *perform(struct request *request, struct error *err)
 {
-	OWNED(transfer)
-	struct transfer transfer = { .answer.token = get_text(request->body, "token") ?: "" };
+	OWNED(transfer) struct transfer transfer = {
+		.answer.token = get_text(request->body, "token") ?: ""
+	};
 	CURLcode code;
 	begin(&transfer, request->body);
 	if (!await_end(&transfer, request, &code, err))

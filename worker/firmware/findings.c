@@ -69,8 +69,7 @@ static void file_latest(struct findings *findings)
 static void begin_diagnostic(struct findings *findings, const struct rule *rule, const char *line)
 {
 	bool is_warning = same_text(rule->kind, "warning");
-	OWNED(text)
-	char *group =
+	OWNED(text) char *group =
 		get_text(rule->json, "message") ? NULL : regex_named_group(rule->regex, "message");
 	bool has_message = group || get_text(rule->json, "message");
 	OWNED(text) char *message = TAKE(group) ?: rule_message(rule, line);
@@ -170,8 +169,7 @@ static json_t *best_diagnostics(const struct findings *findings)
 void findings_add(json_t *out, int log, bool failed, bool is_flasher)
 {
 	OWNED(rules) struct rules *build_rules = rules_load(build_rules_json, NULL);
-	OWNED(rules)
-	struct rules *flash_rules =
+	OWNED(rules) struct rules *flash_rules =
 		failed && is_flasher ? rules_load(flash_rules_json, NULL) : NULL;
 	OWNED(json) json_t *errors = json_array();
 	OWNED(json) json_t *warnings = json_array();

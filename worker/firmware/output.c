@@ -31,8 +31,8 @@ static void release_stream(struct stream *stream)
 
 static struct stream open_stream(const json_t *body, const char *name)
 {
-	OWNED(text)
-	char *path = xasprintf("%s/jobs/%s/%s", device_folder, get_text(body, "job_id"), name);
+	OWNED(text) char *path =
+		xasprintf("%s/jobs/%s/%s", device_folder, get_text(body, "job_id"), name);
 	OWNED(text) char *size_key = xasprintf("%s_bytes", name);
 	struct stat status;
 	struct stream stream = { .fd = file_open_regular(path, &status) };

@@ -62,8 +62,8 @@ json_t *features_functions(const struct buffer *lines, size_t *room)
 	/* Older firmware knows no `>json`, and ends each signature with a comma. */
 	for (const char *line = buffer_text(lines); *line; line = strchr(line, '\n') + 1) {
 		size_t length = strcspn(line, "\n");
-		OWNED(text)
-		char *text = xasprintf("%.*s", (int)length - (line[length - 1] == ','), line);
+		OWNED(text) char *text =
+			xasprintf("%.*s", (int)length - (line[length - 1] == ','), line);
 		add_signature(functions, text, room);
 	}
 	return functions;
@@ -91,8 +91,8 @@ void features_add_installed(json_t *modules, const struct buffer *lines, size_t 
 	json_t *functions = NULL;
 	for (const char *line = buffer_text(lines); *line; line = strchr(line, '\n') + 1) {
 		size_t indent = strspn(line, " ");
-		OWNED(text)
-		char *word = xasprintf("%.*s", (int)strcspn(line + indent, "\n"), line + indent);
+		OWNED(text) char *word =
+			xasprintf("%.*s", (int)strcspn(line + indent, "\n"), line + indent);
 		if (!*word || word[literal_name_length(word)])
 			continue;
 		if (indent == 2)

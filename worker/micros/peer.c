@@ -110,8 +110,7 @@ static bool try_next_address(struct peer *peer, int cause, struct error *err)
 	peer_close(peer);
 	while (peer->tried < peer->addresses.count) {
 		const struct sockaddr_in6 *address = &peer->addresses.at[peer->tried++];
-		OWNED(fd)
-		int fd =
+		OWNED(fd) int fd =
 			socket(address->sin6_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 		if (fd >= 0 &&
 		    (connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0 ||

@@ -54,8 +54,8 @@ void reply_take_progress(struct buffer *lines, json_t *progress)
 /* A function may print before it fails. Another module's error is only being quoted. */
 static const char *find_core_error(const char *lines, const char *call)
 {
-	OWNED(text)
-	char *start = xasprintf("\nCore error: LM_%.*s->", (int)strcspn(call, " "), call);
+	OWNED(text) char *start =
+		xasprintf("\nCore error: LM_%.*s->", (int)strcspn(call, " "), call);
 	const char *found = strstr(lines, start);
 	return found ? found + 1 : NULL;
 }

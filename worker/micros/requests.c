@@ -48,8 +48,8 @@ static void blame(json_t *result, const struct request *request, const struct er
 	OWNED(json) json_t *passwords = passwords_of(request);
 	OWNED(buffer) struct buffer shown = { 0 };
 	for (size_t i = first; i < first + count; i++) {
-		OWNED(text)
-		char *command = secrets_hidden_in_command(command_at(request, i), passwords);
+		OWNED(text) char *command =
+			secrets_hidden_in_command(command_at(request, i), passwords);
 		buffer_printf(&shown, "%s%s", i > first ? " <a> " : "", command);
 	}
 	json_object_set_new(result, "error", error_to_json(err));

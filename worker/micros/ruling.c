@@ -42,8 +42,7 @@ static void tighten(struct ruling *ruling, enum micros_verdict verdict, const ch
 		return;
 	ruling->verdict = verdict;
 	ruling->rule = rule;
-	OWNED(text)
-	char *hint =
+	OWNED(text) char *hint =
 		xasprintf("%sOnly the user can change this, with micros.policy.%s.", advice, key);
 	if (verdict == MICROS_DENY)
 		fail(&ruling->why, ERR_FORBIDDEN, hint, "Command denied: %s are not allowed.",

@@ -159,8 +159,7 @@ static bool visit_all(struct request *request, struct sweep *sweep, struct error
 	for (int64_t wake_ms = go_round(sweep); sweep->over < sweep->count;
 	     wake_ms = go_round(sweep)) {
 		if (clock_steady_ms() >= report_ms) {
-			OWNED(text)
-			char *progress =
+			OWNED(text) char *progress =
 				xasprintf("%zu of %zu hosts checked", sweep->over, sweep->count);
 			request_report(request, progress);
 			report_ms = clock_steady_ms() + REPORT_EVERY_MS;

@@ -36,11 +36,11 @@ static void finish(const char *cut_off_by, bool is_count_true)
 {
 	const char *name = capture.feed.file.name;
 	OWNED(text) char *summary = feed_summary(&capture.feed);
-	OWNED(text)
-	char *text = !cut_off_by     ? xasprintf("Capture %s ended with %s", name, summary)
-		     : is_count_true ? xasprintf("Capture %s was cut off: %s. It has %s", name,
-						 cut_off_by, summary)
-				     : xasprintf("Capture %s was cut off: %s", name, cut_off_by);
+	OWNED(text) char *text =
+		!cut_off_by     ? xasprintf("Capture %s ended with %s", name, summary)
+		: is_count_true ? xasprintf("Capture %s was cut off: %s. It has %s", name,
+					    cut_off_by, summary)
+				: xasprintf("Capture %s was cut off: %s", name, cut_off_by);
 	capture_news_ended(name, text, cut_off_by != NULL);
 	console_unobserve(&capture.observer);
 	timer_stop(&capture.due);

@@ -177,10 +177,9 @@ static bool read_lines(struct feed *feed, bool is_last, struct error *err)
 
 static bool add_header(struct feed *feed, struct error *err)
 {
-	OWNED(json)
-	json_t *names = feed->plan.format && !feed->file.size
-				? record_format_header(feed->plan.format)
-				: NULL;
+	OWNED(json) json_t *names = feed->plan.format && !feed->file.size
+					    ? record_format_header(feed->plan.format)
+					    : NULL;
 	return !names || add_row(feed, names, err);
 }
 

@@ -104,8 +104,7 @@ static void save_counter(const char *pattern, int number)
 	set_int(counters, pattern, number);
 	OWNED(buffer) struct buffer text = { 0 };
 	buffer_add_json(&text, counters);
-	OWNED(fd)
-	int fd =
+	OWNED(fd) int fd =
 		folder_open(CAPTURES, COUNTERS, O_WRONLY | O_CREAT | O_TRUNC, &(struct error){ 0 });
 	file_write_all(fd, text.data, text.length);
 }
@@ -134,8 +133,8 @@ static char *free_neighbour(const char *name, struct error *err)
 {
 	const char *ending = strrchr(name, '.') ?: name + strlen(name);
 	for (int number = 1; number <= NEIGHBOURS_MAX; number++) {
-		OWNED(text)
-		char *other = xasprintf("%.*s_%03d%s", (int)(ending - name), name, number, ending);
+		OWNED(text) char *other =
+			xasprintf("%.*s_%03d%s", (int)(ending - name), name, number, ending);
 		if (!exists(other))
 			return TAKE(other);
 	}
@@ -149,9 +148,9 @@ bool capture_file_open(struct capture_file *out, const char *pattern, enum captu
 {
 	int number = next_number(pattern);
 	OWNED(text) char *wanted = with_number(pattern, number);
-	OWNED(text)
-	char *name = mode == CAPTURE_BESIDE && exists(wanted) ? free_neighbour(wanted, err)
-							      : TAKE(wanted);
+	OWNED(text) char *name = mode == CAPTURE_BESIDE && exists(wanted)
+					 ? free_neighbour(wanted, err)
+					 : TAKE(wanted);
 	if (!name || !capture_file_check_idle(name, err))
 		return false;
 	int fd = folder_open(CAPTURES, name,

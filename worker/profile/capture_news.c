@@ -59,8 +59,8 @@ static json_t *ending_of(const char *name, const char *text, bool is_cut_off)
 void capture_news_began(const char *name)
 {
 	load();
-	OWNED(text)
-	char *text = xasprintf("Capture %s was cut off: the port was closed or opened anew", name);
+	OWNED(text) char *text =
+		xasprintf("Capture %s was cut off: the port was closed or opened anew", name);
 	fallback = ending_of(name, text, true);
 	save();
 }

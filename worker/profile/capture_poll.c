@@ -234,8 +234,9 @@ static bool fail_midway(struct run *run, const struct poll *poll, int64_t rounds
 
 bool capture_poll(struct run *run, const struct words *words)
 {
-	OWNED(poll)
-	struct poll poll = { .rounds = ROUNDS, .delay_ms = DELAY_MS, .timeout_ms = TIMEOUT_MS };
+	OWNED(poll) struct poll poll = { .rounds = ROUNDS,
+					 .delay_ms = DELAY_MS,
+					 .timeout_ms = TIMEOUT_MS };
 	if (!read_poll(run, words, &poll))
 		return false;
 	if (run->is_rehearsal)

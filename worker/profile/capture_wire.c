@@ -121,8 +121,8 @@ static json_t *text_of(const struct traffic *traffic)
 static json_t *describe(const struct traffic *sent, const struct traffic *received)
 {
 	OWNED(text) char *sent_hex = text_hex(buffer_text(&sent->kept), sent->kept.length);
-	OWNED(text)
-	char *received_hex = text_hex(buffer_text(&received->kept), received->kept.length);
+	OWNED(text) char *received_hex =
+		text_hex(buffer_text(&received->kept), received->kept.length);
 	return json_pack("{sI sI ss ss so so sb}", "tx_bytes", (json_int_t)sent->count, "rx_bytes",
 			 (json_int_t)received->count, "tx_hex", sent_hex, "rx_hex", received_hex,
 			 "tx_text", text_of(sent), "rx_text", text_of(received), "truncated",

@@ -47,8 +47,8 @@ static char *wrap_as_ndjson(const char *line, int64_t id)
 {
 	size_t length = strcspn(line, " \t");
 	const char *rest = line + length + strspn(line + length, " \t");
-	OWNED(json)
-	json_t *request = json_pack("{ss% ss*}", "cmd", line, length, "args", *rest ? rest : NULL);
+	OWNED(json) json_t *request =
+		json_pack("{ss% ss*}", "cmd", line, length, "args", *rest ? rest : NULL);
 	set_int(request, talk_text("id_field"), id);
 	OWNED(buffer) struct buffer text = { 0 };
 	buffer_add_json(&text, request);
@@ -79,8 +79,7 @@ static bool run_profiled(struct run *run, struct entry *entry, const char *line)
 bool device_line_ask(struct run *run, const char *line, int64_t timeout_ms)
 {
 	const char *pattern = talk_text("request_err_pattern");
-	OWNED(regex)
-	struct regex *errors =
+	OWNED(regex) struct regex *errors =
 		pattern && *pattern
 			? python_regex_compile(pattern, false, "request_err_pattern", &run->err)
 			: NULL;
@@ -200,8 +199,8 @@ static bool judge_rounding(struct run *run, const struct entry *entry, const jso
 		if (!argument || !json_is_real(json_object_get(values, name)) ||
 		    !value_format(&text, json_object_get(values, name), spec, &run->err))
 			continue;
-		OWNED(json)
-		json_t *sent = argument_check_written(argument, types, text.data, spec, &run->err);
+		OWNED(json) json_t *sent =
+			argument_check_written(argument, types, text.data, spec, &run->err);
 		if (!sent)
 			return run_fail(run, "Bad argument '%s' for '%s', once it is rounded: %s",
 					name, entry->name, run->err.message);
@@ -268,8 +267,7 @@ static bool refuse_lines(struct run *run, const char *text)
 /* In request mode, {"cmd": "..."} stands for that line. */
 static char *unwrapped(const char *line)
 {
-	OWNED(json)
-	json_t *request =
+	OWNED(json) json_t *request =
 		talk_flag("request_mode") && line[0] == '{' ? json_loads(line, 0, NULL) : NULL;
 	return text_trimmed(json_object_size(request) == 1 ? get_text(request, "cmd") ?: line
 							   : line);

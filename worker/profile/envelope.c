@@ -71,9 +71,8 @@ static json_t *output_for(struct run *run, bool succeeded, const json_t *events)
 	if (same_text(get_text(run->request->body, "output"), "silent"))
 		return output;
 	if (run->output_dropped) {
-		OWNED(text)
-		char *cut = xasprintf("%zu earlier lines of output were left out.",
-				      run->output_dropped);
+		OWNED(text) char *cut = xasprintf("%zu earlier lines of output were left out.",
+						  run->output_dropped);
 		json_array_append_new(output, run_output_line(cut));
 	}
 	json_array_extend(output, run->output);
@@ -81,9 +80,8 @@ static json_t *output_for(struct run *run, bool succeeded, const json_t *events)
 		json_array_append_new(output, run_output_line(run->err.hint));
 	long long dropped = get_int(json_array_get(events, 0), "dropped_before");
 	if (dropped) {
-		OWNED(text)
-		char *lost = xasprintf("%lld older events were dropped; read_serial_log has them.",
-				       dropped);
+		OWNED(text) char *lost = xasprintf(
+			"%lld older events were dropped; read_serial_log has them.", dropped);
 		json_array_append_new(output, run_output_line(lost));
 	}
 	return output;

@@ -278,10 +278,10 @@ static bool judge_after_unfinished(struct passage *passage, const struct buffer 
 static void tell_of_unfinished(struct error *err)
 {
 	OWNED(text) char *line = filtered(unfinished.data, unfinished.length);
-	OWNED(text)
-	char *hint = xasprintf("This continues \"%.40s\", which was sent with no line end. Most "
-			       "devices drop that at Ctrl-U (hex 15) and a line end, with confirm.",
-			       line);
+	OWNED(text) char *hint =
+		xasprintf("This continues \"%.40s\", which was sent with no line end. Most "
+			  "devices drop that at Ctrl-U (hex 15) and a line end, with confirm.",
+			  line);
 	fail(err, err->kind, hint, "%s", err->message);
 }
 

@@ -153,9 +153,9 @@ static bool judge_rate(struct passage *passage, const struct entry *entry)
 	if (wait_ms <= RATE_WAIT_MS_MAX && !is_repeat)
 		return true;
 	struct error err;
-	OWNED(text)
-	char *hint = is_repeat ? xstrdup("Send one at a time.")
-			       : xasprintf("Call again in %lld ms.", (long long)wait_ms);
+	OWNED(text) char *hint = is_repeat
+					 ? xstrdup("Send one at a time.")
+					 : xasprintf("Call again in %lld ms.", (long long)wait_ms);
 	fail(&err, ERR_BUSY, hint, "Command '%s' has a rate limit of %g a second", entry->name,
 	     hertz);
 	return refuse(passage,
@@ -231,11 +231,10 @@ static bool judge_by(struct passage *passage, const struct rulebook *book, const
 	OWNED(passage) struct passage doubted = { 0 };
 	bool is_rendered =
 		match.entry == passage->rendering.entry && same_text(line, passage->rendering.line);
-	OWNED(json)
-	json_t *values = is_rendered
-				 ? json_object()
-				 : judge_arguments(reading == AS_A_LINE ? passage : &doubted, book,
-						   match.entry, match.values, !match.by_name);
+	OWNED(json) json_t *values =
+		is_rendered ? json_object()
+			    : judge_arguments(reading == AS_A_LINE ? passage : &doubted, book,
+					      match.entry, match.values, !match.by_name);
 	if (!values)
 		return reading != AS_A_LINE && judge_doubt(passage, doubted.err.message) &&
 		       is_allowed;
@@ -351,8 +350,7 @@ static bool judge_requests(struct passage *passage, const char *line, enum readi
 	bool is_allowed = true;
 	while (*line == '{') {
 		json_error_t syntax;
-		OWNED(json)
-		json_t *request =
+		OWNED(json) json_t *request =
 			json_loads(line, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &syntax);
 		bool is_obscure = !request && (strstr(line, "cmd") || strstr(line, "method"));
 		if (is_obscure && reading < AS_A_PART)

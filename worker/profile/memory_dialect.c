@@ -150,8 +150,7 @@ bool memory_dialect_line(struct buffer *out, const struct memory_dialect *dialec
 	}
 	if (address > INT64_MAX)
 		return fail(err, ERR_ARGUMENT, "", "A template takes addresses of up to 63 bits");
-	OWNED(json)
-	json_t *values =
+	OWNED(json) json_t *values =
 		json_pack("{sI sI ss si}", "addr", (json_int_t)address, "len", (json_int_t)length,
 			  "hex", hex, "byte", bytes ? (unsigned char)bytes[0] : 0);
 	return template_render(out, bytes ? dialect->write : dialect->read, values, err);

@@ -105,9 +105,8 @@ bool memory_wire_modify(struct run *run, const struct memory_dialect *dialect, u
 			size_t size, uint64_t keep, uint64_t set, struct buffer *out)
 {
 	int digits = 2 * (int)size; /* They tell the device the word's size. */
-	OWNED(text)
-	char *line = xasprintf("MEM.M 0x%" PRIX64 " %0*" PRIX64 " %0*" PRIX64, address, digits,
-			       keep, digits, set);
+	OWNED(text) char *line = xasprintf("MEM.M 0x%" PRIX64 " %0*" PRIX64 " %0*" PRIX64, address,
+					   digits, keep, digits, set);
 	return ask_for_rows(run, dialect, line, false, address, size, out);
 }
 

@@ -42,9 +42,8 @@ static void greet(struct request *request)
 	json_t *line;
 	OWNED(json) json_t *lines = json_incref(json_object_get(talk.settings, "on_connect"));
 	json_array_foreach(lines, index, line) {
-		OWNED(run)
-		struct run run = { request, clock_steady_ms() + GREETING_MS_MAX,
-				   .is_confirmed = true };
+		OWNED(run) struct run run = { request, clock_steady_ms() + GREETING_MS_MAX,
+					      .is_confirmed = true };
 		transcript_add("CMD", json_string_value(line), clock_wall_ms());
 		if (!run_inner_line(&run, json_string_value(line)))
 			transcript_add("FAIL", run.err.message, clock_wall_ms());
@@ -102,9 +101,8 @@ void requests_command(struct request *request)
 			      result_for(NULL, has_carried_events ? NULL : ear_first_cursor()));
 		return;
 	}
-	OWNED(run)
-	struct run run = { request, clock_steady_ms() + get_int(body, "timeout_ms"),
-			   .is_confirmed = get_flag(body, "confirm") };
+	OWNED(run) struct run run = { request, clock_steady_ms() + get_int(body, "timeout_ms"),
+				      .is_confirmed = get_flag(body, "confirm") };
 	transcript_add("CMD", command, clock_wall_ms());
 	bool succeeded = perform(&run, command, json_object_get(body, "args"));
 	if (!succeeded)
@@ -134,8 +132,8 @@ void requests_write(struct request *request)
 	if (!prepare(request))
 		return;
 	OWNED(buffer) struct buffer bytes = { 0 };
-	OWNED(passage)
-	struct passage passage = { .is_confirmed = get_flag(request->body, "confirm") };
+	OWNED(passage) struct passage passage = { .is_confirmed =
+							  get_flag(request->body, "confirm") };
 	text_add_from_hex(&bytes, get_text(request->body, "hex"));
 	ear_leave("between_calls");
 	if (!gate_pass(&passage, &bytes, request)) {

@@ -242,8 +242,8 @@ static bool bind_template(struct entry *entry, const char *line, enum form form,
 	size_t index;
 	json_t *piece;
 	json_array_foreach(entry->pieces, index, piece) {
-		OWNED(text)
-		char *text = json_is_object(piece) ? regex_group(*regex, ++group) : NULL;
+		OWNED(text) char *text =
+			json_is_object(piece) ? regex_group(*regex, ++group) : NULL;
 		if (text)
 			set_text(values, get_text(piece, "name"), text);
 	}
@@ -344,8 +344,8 @@ struct match rulebook_match(const struct rulebook *book, const char *line)
 	uint64_t best_rank = 0;
 	for (size_t i = 0; book && i < 2 * book->count; i++) {
 		struct entry *entry = &book->entries[i / 2];
-		OWNED(match)
-		struct match match = i % 2 ? match_template(entry, line) : match_name(entry, line);
+		OWNED(match) struct match match =
+			i % 2 ? match_template(entry, line) : match_name(entry, line);
 		uint64_t rank = match.entry ? rank_of(&match, line) : 0;
 		if (rank <= best_rank)
 			continue;

@@ -137,10 +137,9 @@ bool run_send(struct run *run, const struct buffer *bytes, bool is_own_read)
 bool run_send_by(struct run *run, const struct buffer *bytes, bool is_own_read,
 		 bool (*sender)(struct run *run, void *context), void *context)
 {
-	OWNED(passage)
-	struct passage asked = { .is_confirmed = run->is_confirmed,
-				 .is_own_read = is_own_read,
-				 .rendering = run->rendering };
+	OWNED(passage) struct passage asked = { .is_confirmed = run->is_confirmed,
+						.is_own_read = is_own_read,
+						.rendering = run->rendering };
 	if (run->is_rehearsal)
 		return gate_judge(&asked, bytes) || asked.err.kind == ERR_BUSY ||
 		       run_refuse(run, &asked);

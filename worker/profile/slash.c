@@ -103,8 +103,7 @@ static bool add_word(struct run *run, const json_t *row, struct words *words, co
 	}
 	/* A command is expanded each time that it runs. */
 	const char *value = word + key + (key > 0);
-	OWNED(text)
-	char *expanded =
+	OWNED(text) char *expanded =
 		key && starts_with(word, "cmd=") ? xstrdup(value) : variables_expand(run, value);
 	OWNED(text) char *name = xasprintf("%.*s", (int)key, word);
 	if (expanded && key)
@@ -133,8 +132,7 @@ static bool split(struct run *run, const json_t *row, struct words *words)
 static bool refuse_unknown(struct run *run, const char *name)
 {
 	const char *prefix = talk_text("cmd_prefix");
-	OWNED(text)
-	char *hint =
+	OWNED(text) char *hint =
 		xasprintf("%shelp lists the commands. Nothing was sent to the device.", prefix);
 	return fail(&run->err, ERR_ARGUMENT, hint, "Unknown or unsupported command: %s%.100s",
 		    prefix, name);

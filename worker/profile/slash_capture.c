@@ -80,10 +80,10 @@ static bool capture_records(struct run *run, const struct words *words)
 {
 	const char *spec = get_text(words->named, "fmt");
 	const char *records = get_text(words->named, "records");
-	OWNED(capture_order)
-	struct capture_order order = { .plan.kind = same_text(words->name, "cap.hex")
-							    ? CAPTURE_HEX_RECORDS
-							    : CAPTURE_RECORDS };
+	OWNED(capture_order) struct capture_order order = {
+		.plan.kind =
+			same_text(words->name, "cap.hex") ? CAPTURE_HEX_RECORDS : CAPTURE_RECORDS
+	};
 	if (!spec || !(records || get_text(words->named, "bytes")))
 		return words_usage(run, words);
 	order.plan.format = record_format_parse(spec, &run->err);
@@ -152,9 +152,8 @@ static bool delete_files(struct run *run, const struct words *words)
 	capture_catch_up();
 	const char *wanted = words_at(words, 0);
 	OWNED(json) json_t *exact = folder_describe(CAPTURES, wanted);
-	OWNED(json)
-	json_t *names = !exact && strpbrk(wanted, "*?[") ? names_that_fit(wanted)
-							 : json_pack("[s]", wanted);
+	OWNED(json) json_t *names = !exact && strpbrk(wanted, "*?[") ? names_that_fit(wanted)
+								     : json_pack("[s]", wanted);
 	size_t index;
 	json_t *name;
 	json_array_foreach(names, index, name) {

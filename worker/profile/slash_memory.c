@@ -198,9 +198,9 @@ static void tell_of_write(const struct memory *memory, uint64_t address, const j
 	if (memory->run->is_rehearsal)
 		return;
 	OWNED(text) char *place = memory_address_text(memory, address);
-	OWNED(text)
-	char *line = xasprintf("%s before=%s after=%s", place, get_text(facts, "before_hex") ?: "?",
-			       get_text(facts, "after_hex"));
+	OWNED(text) char *line =
+		xasprintf("%s before=%s after=%s", place, get_text(facts, "before_hex") ?: "?",
+			  get_text(facts, "after_hex"));
 	transcript_add("MEM", line, clock_wall_ms());
 	run_say(memory->run, "Wrote %.200s%s", line, strlen(line) > 200 ? "..." : "");
 }

@@ -103,8 +103,8 @@ static bool load(struct run *run, const struct words *words)
 		run_say(run, "The device's profile is older than the one in use, which stays.");
 		return show_info(run, words);
 	}
-	OWNED(text)
-	char *source = command ? xasprintf("cmd=%.200s", command) : folder_profile_path(path);
+	OWNED(text) char *source =
+		command ? xasprintf("cmd=%.200s", command) : folder_profile_path(path);
 	return profile && talk_load(source, TAKE(profile), &run->err) && show_info(run, words);
 }
 

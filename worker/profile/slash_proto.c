@@ -121,8 +121,8 @@ static bool calculate(struct run *run, const struct words *words)
 	if (!frame.bytes.length && !strchr(words->rest, '"'))
 		buffer_add_text(&frame.bytes, CHECK_TEXT);
 	const struct buffer *bytes = &frame.bytes;
-	OWNED(text)
-	char *value = as_hex(field.crc, crc_compute(field.crc, bytes->data, bytes->length));
+	OWNED(text) char *value =
+		as_hex(field.crc, crc_compute(field.crc, bytes->data, bytes->length));
 	OWNED(buffer) struct buffer carried = { 0 };
 	crc_field_add(&carried, &field, bytes->data, bytes->length);
 	OWNED(text) char *pairs = hexdump_pairs(carried.data, carried.length, " ");

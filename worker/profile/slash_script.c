@@ -71,8 +71,8 @@ static json_t *find_recent(struct sought *sought)
 
 static void note_expectation(const struct words *words, json_t *line, int64_t began_ms)
 {
-	OWNED(text)
-	char *command = xasprintf("%s%s %.200s", talk_text("cmd_prefix"), words->name, words->rest);
+	OWNED(text) char *command =
+		xasprintf("%s%s %.200s", talk_text("cmd_prefix"), words->name, words->rest);
 	if (json_array_size(talk.expect_history) == HISTORY_KEPT)
 		json_array_remove(talk.expect_history, 0);
 	json_array_append_new(talk.expect_history,
@@ -91,8 +91,7 @@ static bool expect(struct run *run, const struct words *words)
 	if (!wanted || !*wanted)
 		return words_usage(run, words);
 	bool is_regex = same_text(words->name, "expect.regex");
-	OWNED(regex)
-	struct regex *regex =
+	OWNED(regex) struct regex *regex =
 		is_regex ? python_regex_compile(wanted, false, "match", &run->err) : NULL;
 	if ((is_regex && !regex) ||
 	    !slash_duration(run, get_text(words->named, "timeout"), "timeout", &timeout_ms))
@@ -161,8 +160,7 @@ static unsigned first_garbled_command(const char *text)
 static bool read_script(struct run *run, const char *name, struct buffer *out)
 {
 	const char *ending = strrchr(name, '.');
-	OWNED(text)
-	char *file =
+	OWNED(text) char *file =
 		xasprintf("%s%s", name + (starts_with(name, SCRIPTS "/") ? strlen(SCRIPTS "/") : 0),
 			  same_text(ending, ".run") ? "" : ".run");
 	OWNED(buffer) struct buffer bytes = { 0 };

@@ -36,8 +36,7 @@ static bool set_hex(struct run *run, const struct words *words)
 static bool set_request_mode(struct run *run, const struct words *words)
 {
 	json_t *pattern = json_object_get(words->named, "err");
-	OWNED(regex)
-	struct regex *checked =
+	OWNED(regex) struct regex *checked =
 		pattern ? python_regex_compile(json_string_value(pattern), false, "err", &run->err)
 			: NULL;
 	if ((pattern && !checked) || !set_switch(run, words, "request_mode"))

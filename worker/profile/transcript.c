@@ -26,9 +26,9 @@ void transcript_flush(void)
 	ev_prepare_stop(EV_DEFAULT, &writer);
 	if (!unwritten.length)
 		return;
-	OWNED(text)
-	char *name = fd < 0 || lseek(fd, 0, SEEK_END) >= (off_t)FILE_BYTES_MAX ? transcript_name()
-									       : NULL;
+	OWNED(text) char *name = fd < 0 || lseek(fd, 0, SEEK_END) >= (off_t)FILE_BYTES_MAX
+					 ? transcript_name()
+					 : NULL;
 	int flags = O_WRONLY | O_APPEND | O_CREAT;
 	if (name && fd >= 0) {
 		OWNED(text) char *older = xasprintf("%s.1", name);

@@ -47,10 +47,10 @@ static void allow_around_holes(const struct landlock *landlock, json_t *grants, 
 	size_t index;
 	json_t *name;
 	json_array_foreach(names, index, name) {
-		OWNED(text)
-		char *child = xasprintf("%s/%s", path[1] ? path : "", json_string_value(name));
-		OWNED(fd)
-		int child_fd = openat(fd, json_string_value(name), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		OWNED(text) char *child =
+			xasprintf("%s/%s", path[1] ? path : "", json_string_value(name));
+		OWNED(fd) int child_fd =
+			openat(fd, json_string_value(name), O_PATH | O_NOFOLLOW | O_CLOEXEC);
 		if (grant_mode(json_object_get(grants, child)) != GRANT_HIDE)
 			allow_around_holes(landlock, grants, child, child_fd);
 	}

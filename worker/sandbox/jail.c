@@ -106,10 +106,10 @@ static void review(void)
 
 static void warn_of_discarded(const char *path)
 {
-	OWNED(text)
-	char *warning = xasprintf("%s was written in the job's own home, which is thrown away; to "
-				  "keep it, add its folder to %s.sandbox.write",
-				  path, get_text(jail.spec, "name"));
+	OWNED(text) char *warning =
+		xasprintf("%s was written in the job's own home, which is thrown away; to "
+			  "keep it, add its folder to %s.sandbox.write",
+			  path, get_text(jail.spec, "name"));
 	warn(warning);
 }
 

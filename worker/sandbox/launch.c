@@ -157,8 +157,7 @@ static bool start_confined(struct launch *launch, const json_t *spec, const int 
 	unsigned features = bubblewrap_path() ? ALL_FEATURES : 0;
 	enum attempt outcome = attempt_guarded(launch, spec, features, stdio, err);
 	if (outcome == NO_SANDBOX && features) {
-		OWNED(json)
-		json_t *order = order_for_job(spec, launch->plan, NULL);
+		OWNED(json) json_t *order = order_for_job(spec, launch->plan, NULL);
 		features = probe_features(order, stdio);
 		if (features != ALL_FEATURES)
 			outcome = attempt_guarded(launch, spec, features, stdio, err);
@@ -194,8 +193,8 @@ unsigned launch_probe(void)
 {
 	struct error err;
 	const int stdio[] = { STDIN_FILENO, STDERR_FILENO, STDERR_FILENO };
-	OWNED(json)
-	json_t *order = json_pack("{s{s{ss}}}", "grants", "/", "mode", grant_mode_name(GRANT_READ));
+	OWNED(json) json_t *order =
+		json_pack("{s{s{ss}}}", "grants", "/", "mode", grant_mode_name(GRANT_READ));
 	bool has_namespaces =
 		bubblewrap_path() && attempt(NULL, order, HAS_NAMESPACES, stdio, &err) == STARTED;
 

@@ -14,10 +14,9 @@ static void add_preset_variables(json_t *env, json_t *variables, const char *cac
 	json_t *value;
 	json_object_foreach(variables, name, value) {
 		const char *text = json_string_value(value);
-		OWNED(text)
-		char *expanded = starts_with(text, CACHE)
-					 ? xasprintf("%s%s", cache, text + strlen(CACHE))
-					 : xstrdup(text);
+		OWNED(text) char *expanded =
+			starts_with(text, CACHE) ? xasprintf("%s%s", cache, text + strlen(CACHE))
+						 : xstrdup(text);
 		if (!json_object_get(env, name))
 			set_text(env, name, expanded);
 	}

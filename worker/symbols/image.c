@@ -142,10 +142,9 @@ static json_t *short_text(const char *text)
 
 static json_t *readable_name(const char *name)
 {
-	OWNED(text)
-	char *demangled = name && starts_with(name, "_Z")
-				  ? __cxa_demangle(name, NULL, NULL, &(int){ 0 })
-				  : NULL;
+	OWNED(text) char *demangled = name && starts_with(name, "_Z")
+					      ? __cxa_demangle(name, NULL, NULL, &(int){ 0 })
+					      : NULL;
 	size_t length = demangled ? strlen(demangled) : 0;
 	if (length > RUST_HASH_LENGTH &&
 	    starts_with(demangled + length - RUST_HASH_LENGTH, "::h") &&
@@ -183,8 +182,8 @@ static const char *function_name(Dwarf_Die *function, const char *symbol_name)
 static json_t *source_path(Dwarf_Die *unit, const char *file)
 {
 	const char *folder = file && file[0] != '/' ? attribute_text(unit, DW_AT_comp_dir) : NULL;
-	OWNED(text)
-	char *path = folder && folder[0] == '/' ? xasprintf("%s/%s", folder, file) : NULL;
+	OWNED(text) char *path =
+		folder && folder[0] == '/' ? xasprintf("%s/%s", folder, file) : NULL;
 	file = path ?: file;
 	size_t length = file ? strlen(file) : 0;
 	size_t kept = file ? text_tail_within(file, length, 2 * NAME_LENGTH_MAX) : 0;

@@ -51,8 +51,8 @@ void chip_describe(struct chip_status *out)
 
 static void interpret(long status, const char *body, size_t length)
 {
-	OWNED(answer)
-	struct answer answer = { status, .body = input_buffer(body, length), .token = TOKEN };
+	OWNED(answer) struct answer answer = { status, .body = input_buffer(body, length),
+					       .token = TOKEN };
 	buffer_printf(&answer.status_line, "HTTP/1.1 %ld", status);
 	struct error err = { 0 };
 	OWNED(json) json_t *result = answer_interpret(&answer, &err);

@@ -13,9 +13,8 @@ static void try_arguments(const json_t *profile, const struct entry *entry)
 	json_array_foreach(json_object_get(entry->json, "typed_args"), index, argument) {
 		for (size_t i = 0; i < COUNT(texts); i++) {
 			struct error err = { 0 };
-			OWNED(json)
-			json_t *value = argument_check(argument, json_object_get(profile, "types"),
-						       texts[i], &err);
+			OWNED(json) json_t *value = argument_check(
+				argument, json_object_get(profile, "types"), texts[i], &err);
 			check_outcome(value, &err);
 		}
 	}

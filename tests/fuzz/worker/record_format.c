@@ -6,8 +6,8 @@ FUZZ_TARGET(record_format)
 {
 	OWNED(json) json_t *lines = input_lines(bytes, length);
 	struct error err = { 0 };
-	OWNED(record_format)
-	struct record_format *format = record_format_parse(input_line(lines, 0), &err);
+	OWNED(record_format) struct record_format *format =
+		record_format_parse(input_line(lines, 0), &err);
 	if (!format) {
 		check_error(&err);
 		return;

@@ -159,9 +159,8 @@ static void set_up(void)
 	config = config_parse(
 		&(struct config_location){ SCRATCH "/devices.json", SCRATCH, false, false }, &text,
 		&err);
-	OWNED(json)
-	json_t *console = json_pack("{ss si sb}", "log_folder", SCRATCH "/log", "log_bytes",
-				    (int)MIB, "virtual", true);
+	OWNED(json) json_t *console = json_pack("{ss si sb}", "log_folder", SCRATCH "/log",
+						"log_bytes", (int)MIB, "virtual", true);
 	assert(config && console_open(console, &err));
 	gate_init(SCRATCH "/log");
 	static json_t *files;
