@@ -64,11 +64,6 @@ static bool matters(const json_t *grant, enum grant_mode around)
 	}
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 json_t *grants_simplify(json_t *grants)
 {
 	const char **paths = xcalloc(json_object_size(grants), sizeof(*paths));
@@ -77,7 +72,7 @@ json_t *grants_simplify(json_t *grants)
 	json_t *grant;
 	json_object_foreach(grants, path, grant)
 		paths[count++] = path;
-	qsort(paths, count, sizeof(*paths), compare_paths);
+	sort_texts(paths, count);
 
 	json_t *simple = json_object();
 	for (size_t i = 0; i < count; i++) {

@@ -71,6 +71,16 @@ char *xasprintf(const char *format, ...)
 	return checked(length < 0 ? NULL : text);
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void sort_texts(const char **texts, size_t count)
+{
+	qsort(texts, count, sizeof(*texts), compare_texts);
+}
+
 bool same_text(const char *a, const char *b)
 {
 	return a && b ? strcmp(a, b) == 0 : a == b;

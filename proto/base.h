@@ -50,6 +50,7 @@ char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnul
 bool same_text(const char *a, const char *b);
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
+void sort_texts(const char **texts, size_t count);
 /* Is `text` one of the strings in `array`? Either may be NULL. */
 bool array_has_text(const json_t *array, const char *text);
 

@@ -219,3 +219,10 @@ char *reach_mismatch(const struct session *session)
 				 get_text(welcome, "config_base"), get_text(welcome, "our_base"));
 	return NULL;
 }
+
+void reach_warn_of_mismatch(const struct session *session)
+{
+	OWNED(text) char *mismatch = reach_mismatch(session);
+	if (mismatch)
+		terminal_print(stderr, WARNING, "warning: %s\n", mismatch);
+}

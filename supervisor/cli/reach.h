@@ -15,3 +15,4 @@ bool reach_supervisor(struct session *session, const struct options *options, un
 		      struct error *err);
 /* A warning if that supervisor is another build, or works in another folder; else NULL. */
 char *reach_mismatch(const struct session *session);
+void reach_warn_of_mismatch(const struct session *session); /* Prints any such warning. */

@@ -10,7 +10,6 @@
 
 #include "proto/file.h"
 #include "supervisor/cli/reach.h"
-#include "supervisor/cli/terminal.h"
 #include "supervisor/mcp/rpc.h"
 
 #define READ_SIZE (64 * KIB)
@@ -189,9 +188,7 @@ bool session_open(struct session *session, const struct options *options, struct
 {
 	if (!reach_supervisor(session, options, REACH_MAY_START, err))
 		return false;
-	OWNED(text) char *mismatch = reach_mismatch(session);
-	if (mismatch)
-		terminal_print(stderr, WARNING, "warning: %s\n", mismatch);
+	reach_warn_of_mismatch(session);
 	OWNED(json) json_t *greeting = session_request(
 		session, "initialize",
 		json_pack("{ss s{} s{ss+ ss}}", "protocolVersion",

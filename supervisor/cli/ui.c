@@ -181,9 +181,7 @@ static bool hold_supervisor(const struct options *options, struct error *err)
 		release_session(&hold);
 		return lacks_config;
 	}
-	OWNED(text) char *mismatch = reach_mismatch(&hold);
-	if (mismatch)
-		terminal_print(stderr, WARNING, "warning: %s\n", mismatch);
+	reach_warn_of_mismatch(&hold);
 	return true;
 }
 

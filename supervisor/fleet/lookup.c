@@ -11,17 +11,12 @@
 
 #define LISTED_BYTES_MAX 400
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void list_ids(struct buffer *out, const struct config *config)
 {
 	const char **ids = xcalloc(config->device_count, sizeof(*ids));
 	for (size_t i = 0; i < config->device_count; i++)
 		ids[i] = config->devices[i].id;
-	qsort(ids, config->device_count, sizeof(*ids), compare_names);
+	sort_texts(ids, config->device_count);
 	for (size_t i = 0; i < config->device_count; i++) {
 		if (out->length + strlen(ids[i]) > LISTED_BYTES_MAX) {
 			buffer_printf(out, " and %zu more", config->device_count - i);

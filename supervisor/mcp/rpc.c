@@ -12,7 +12,6 @@
 #define TOO_DEEP "the message is nested too deeply: the limit is 64 levels"
 #define ID_LENGTH_MAX 1024
 #define REQUESTS_MAX 4096
-#define BATCH_MAX 256
 
 /* The answers to an array of requests, which go out together. */
 struct batch {
@@ -254,7 +253,7 @@ static void receive_batch(struct client *client, json_t *messages)
 		refuse(client, NULL, NULL, "batches exist only in protocol revision 2025-03-26");
 		return;
 	}
-	if (!count || count > BATCH_MAX) {
+	if (!count || count > RPC_BATCH_MAX) {
 		refuse(client, NULL, NULL, "a batch must hold from 1 to 256 messages");
 		return;
 	}

@@ -3,6 +3,8 @@
 
 #include "supervisor/mcp/client.h"
 
+#define RPC_BATCH_MAX 256
+
 enum rpc_code {
 	RPC_PARSE_ERROR = -32700,
 	RPC_INVALID_REQUEST = -32600,

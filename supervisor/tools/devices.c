@@ -82,7 +82,7 @@ static void list_devices(struct call *call)
 				  "devices", devices, "supervisor_pid", getpid());
 	describe_config(reply, config);
 
-	size_t size = json_text_size(reply) + 200; /* Room to say what is left out. */
+	size_t size = json_text_size(reply) + OMISSION_ROOM;
 	size_t next = get_int(call->arguments, "offset");
 	for (; next < config->device_count; next++) {
 		OWNED(json) json_t *device =

@@ -1,7 +1,6 @@
 #include "supervisor/tools/esp32_arguments.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "proto/text.h"
@@ -82,11 +81,6 @@ static bool is_known(const struct field *params, const char *name)
 	return false;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool check_names(const struct field *params, json_t *arguments, struct error *err)
 {
 	const char *unknown[NAMES_SHOWN_MAX];
@@ -99,7 +93,7 @@ static bool check_names(const struct field *params, json_t *arguments, struct er
 	}
 	if (!count)
 		return true;
-	qsort(unknown, count, sizeof(*unknown), compare_names);
+	sort_texts(unknown, count);
 	OWNED(buffer) struct buffer text = { 0 };
 	for (size_t i = 0; i < count; i++)
 		buffer_printf(&text, "%s%.64s", i ? ", " : "", unknown[i]);

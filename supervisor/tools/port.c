@@ -8,7 +8,6 @@
 
 #define EXPECT_MS 3000
 #define QUICK_ANSWER_MS 5
-#define BREAK_MS_MAX 3000 /* A cancelled one runs on, within the next request's time to answer. */
 #define WRITTEN_BYTES_MAX (64 * KIB)
 #define TIME_OUT_NOTE "The time ran out with no match; output is what did arrive."
 #define ECHO_NOTE " A line equal to the text was hidden as its echo; send hex to see it."

@@ -144,7 +144,7 @@ static void add_hits(json_t *reply, const struct query *query, const struct sear
 	size_t end = MIN(next + get_int(arguments, "limit"), search->hit_count);
 	if (next < end)
 		add_first_hit(reply, query, search, search->hits[next++].device);
-	for (size_t size = json_text_size(reply) + 200; next < end; next++) {
+	for (size_t size = json_text_size(reply) + OMISSION_ROOM; next < end; next++) {
 		OWNED(json) json_t *hit =
 			describe_hit(query, search, search->hits[next].device, manual_now());
 		size += json_text_size(hit) + 1;

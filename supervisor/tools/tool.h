@@ -7,6 +7,8 @@
 
 /* The default limit on a reply's text. */
 #define REPLY_BUDGET (32 * KIB)
+/* The part of it that is kept for saying what a long list leaves out. */
+#define OMISSION_ROOM 200
 
 struct call;
 

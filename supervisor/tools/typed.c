@@ -8,7 +8,6 @@
 #include "supervisor/fleet/lookup.h"
 
 #define TIMEOUT_S 30
-#define ECHOED_COST_MAX KIB
 
 static void add_hint(json_t *reply, const char *hint)
 {
@@ -29,11 +28,10 @@ static void set_failure(json_t *reply, const struct error *err)
 void typed_refuse(struct call *call, const struct error *err)
 {
 	const char *command = get_text(call->arguments, "command") ?: "";
-	json_t *reply = json_pack(
-		"{so sb ss ss sn sf s[] s[] s[]}", "cmd",
-		text_json(command, text_head_within(command, strlen(command), ECHOED_COST_MAX)),
-		"success", false, "error", "", "value", "", "data", "elapsed_s", 0.0,
-		"output_lines", "captured_artifacts", "async_events");
+	json_t *reply = json_pack("{so sb ss ss sn sf s[] s[] s[]}", "cmd",
+				  text_json_within(command, ECHOED_COST_MAX), "success", false,
+				  "error", "", "value", "", "data", "elapsed_s", 0.0,
+				  "output_lines", "captured_artifacts", "async_events");
 	set_failure(reply, err);
 	call_reply(call, reply, true);
 }
@@ -134,7 +132,7 @@ void typed_discover(struct call *call, const struct device_config *config)
 	if (json_text_size(reply) > REPLY_BUDGET / 2) /* Each argument repeats its own. */
 		json_object_set_new(reply, "types", json_object());
 
-	size_t size = json_text_size(reply) + 200;
+	size_t size = json_text_size(reply) + OMISSION_ROOM;
 	size_t next = get_int(call->arguments, "offset");
 	for (json_t *command; (command = json_array_get(own, next)); next++) {
 		if (!mentions(command, get_text(call->arguments, "match")))

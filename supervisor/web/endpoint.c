@@ -9,8 +9,6 @@
 #define SESSION_HEADER "Mcp-Session-Id"
 #define CLIENT_HEADER "Boardmux-Client"
 #define CLIENT_NAME_MAX 128
-#define BATCH_MAX 256
-#define ID_LENGTH_MAX 1024
 #define RENUMBERING_ROOM 64 /* Our numbers may be longer than the client's. */
 #define TOO_LARGE "the message is too large: the limit is 4 MiB"
 #define NEEDED_META META("protocolVersion") " and " META("clientCapabilities")
@@ -20,10 +18,7 @@
 
 static json_t *usable_id(const json_t *message)
 {
-	json_t *id = json_object_get(message, "id");
-	bool is_usable = json_is_integer(id) ||
-			 (json_is_string(id) && json_string_length(id) <= ID_LENGTH_MAX);
-	return is_usable ? id : NULL;
+	return rpc_usable_id(json_object_get(message, "id"));
 }
 
 /* Always returns false. `message` may be NULL. */
@@ -197,7 +192,7 @@ static bool check_batch(struct http_request *request, const struct guest *guest,
 	if (guest->revision != REVISION_2025_03_26)
 		return refuse(request, NULL, 400, RPC_INVALID_REQUEST,
 			      "batches exist only in protocol revision 2025-03-26");
-	if (!json_array_size(batch) || json_array_size(batch) > BATCH_MAX)
+	if (!json_array_size(batch) || json_array_size(batch) > RPC_BATCH_MAX)
 		return refuse(request, NULL, 400, RPC_INVALID_REQUEST,
 			      "a batch must hold from 1 to 256 messages");
 	size_t index;

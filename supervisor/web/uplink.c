@@ -8,10 +8,9 @@
 #define READ_SIZE (64 * KIB)
 #define UNSENT_MAX (4 * MIB)
 #define LINE_LENGTH_MAX (64 * MIB)
-#define LOST                                                                                   \
-	"the supervisor has gone, so this call may or may not have been carried out. A flash " \
-	"that "                                                                                \
-	"had begun goes on."
+#define LOST                                                                           \
+	"the supervisor has gone, so this call may or may not have been carried out. " \
+	"A flash that had begun goes on."
 
 bool uplink_is_open(const struct uplink *uplink)
 {

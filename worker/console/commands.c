@@ -11,7 +11,6 @@
 #include "worker/console/expect.h"
 
 #define BLOCKED_MS_MAX 3000
-#define BREAK_MS 250
 
 static void (*sent_observer)(const char *bytes, size_t length);
 

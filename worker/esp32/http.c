@@ -154,8 +154,7 @@ static bool explain(const struct transfer *transfer, CURLcode code, bool is_post
 		return fail(err, ERR_COMMAND, hint, ANSWER_TOO_LARGE);
 	if (code == CURLE_COULDNT_RESOLVE_HOST && name_is_mdns(url))
 		hint = "Use the board's address, or run `boardmux doctor` to see whether this "
-		       "machine "
-		       "can look up .local names.";
+		       "machine can look up .local names.";
 	OWNED(text) char *reason = reason_for(transfer, code);
 	return fail(err, code == CURLE_OPERATION_TIMEDOUT ? ERR_TIMEOUT : ERR_COMMAND, hint,
 		    "cannot reach ESP32 at %s: %s", url, reason);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "config/micros/section.h"
 #include "proto/clock.h"
 #include "worker/micros/peer.h"
 #include "worker/micros/wire.h"
@@ -11,7 +12,6 @@
 #define UNASKED_MAX (256 * KIB) /* Between two commands. Past it, a new connection is cheaper. */
 #define BUSY_PAUSE_MS 250
 #define FAREWELL_MS 2000
-#define PASSWORD_MAX 256
 
 #define MAY_HAVE_RUN "The command may have run, and was not sent again. Check before repeating it."
 #define WRONG_BOARD "Another board has this address. Run discover_devices, or correct the config."

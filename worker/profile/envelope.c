@@ -10,7 +10,6 @@
 #include "worker/profile/talk.h"
 
 #define BUDGET (28 * KIB) /* The supervisor adds a little, such as the captures' URIs. */
-#define ECHOED_COST_MAX KIB
 #define VALUE_COST_MIN (2 * KIB)
 
 static size_t excess_of(const json_t *reply)

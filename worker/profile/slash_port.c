@@ -8,9 +8,6 @@
 #include "worker/profile/status.h"
 #include "worker/profile/talk.h"
 
-#define BREAK_MS 250
-#define BREAK_MS_MAX 3000
-
 static const char *const parities[] = { "none", "odd", "even", "mark", "space" };
 
 static const char *parity_of(const char *text)
