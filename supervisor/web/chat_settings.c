@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/source.h"
 #include "proto/text.h"
 #include "supervisor/web/chat_check.h"
 #include "supervisor/web/chat_file.h"
@@ -100,12 +101,13 @@ static json_t *with_defaults(json_t *settings)
 /* NULL if it is damaged. */
 static json_t *parse(const struct buffer *text, struct error *damage)
 {
-	/* The parser's own message would quote the text near the fault, which may be the key. */
-	OWNED(json) json_t *settings = json_loadb(text->data, text->length, 0, NULL);
-	if (!settings) {
+	OWNED(source) struct source source = { 0 };
+	if (!source_parse(&source, chat_file_path(), text, damage)) {
+		/* The parser's own message quotes the text near the fault, which may be the key. */
 		fail(damage, ERR_CONFIG, "", "it is not JSON");
 		return NULL;
 	}
+	OWNED(json) json_t *settings = json_incref(source.root);
 	if (get_int(settings, "version") > VERSION)
 		return TAKE(settings);
 	return chat_check(file_fields, settings, KEEP_UNKNOWN_KEYS, damage) &&

@@ -186,10 +186,19 @@ def test_a_named_file_is_made_with_its_folder(web, project):
     assert (json.loads(path.read_text())["model"], mode(path)) == ("m", 0o600)
 
 
+def test_a_file_loads_as_an_editor_saves_it(web, project):
+    path = project.write("chat.json", "")
+    server = web(env={"MICROS_CHAT_CONFIG_PATH": str(path)})
+    for encoding in "utf-8-sig", "utf-16":
+        path.write_text(f'{{\r\n// mine\r\n"model": "{encoding}",\r\n}}', encoding=encoding)
+        assert settings(server)["model"] == encoding
+
+
 def test_a_damaged_file_is_set_aside_and_a_later_one_refused(web, project):
     path = project.write("chat.json", "")
     server = web(env={"MICROS_CHAT_CONFIG_PATH": str(path)})
     damaged = [f'{{"apiKey": "{KEY}', f'["{KEY}"]', f'{{"apiKey": "{KEY}", "baseUrl": 7}}']
+    damaged += ["7", f'{{"apiKey": "{KEY}\\u0000"}}']
     for text in damaged:
         path.write_text(text)
         assert "is damaged" in settings(server)["notice"]
