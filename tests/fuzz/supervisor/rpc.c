@@ -4,6 +4,7 @@
 
 #include "proto/clock.h"
 #include "supervisor/cli/supervise.h"
+#include "supervisor/fleet/reload.h"
 #include "supervisor/mcp/client.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,7 +30,7 @@ static void start_supervisor(void)
 	has_started = true;
 	input_save(options.config, CONFIG, strlen(CONFIG));
 	supervise_begin(&options, &how);
-	assert(!supervise_lacks_config());
+	assert(!reload_has_only_failed());
 }
 
 static void turn(int socket, struct buffer *heard)

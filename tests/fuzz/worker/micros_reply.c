@@ -43,10 +43,11 @@ FUZZ_TARGET(micros_reply)
 {
 	OWNED(buffer) struct buffer lines = { 0 };
 	gather(bytes, length, &lines);
-	reply_hide_secrets(&lines, &(struct secrecy){ .passwords = { PASSWORD } });
+	OWNED(json) json_t *passwords = json_pack("[s]", PASSWORD);
+	reply_hide_secrets(&lines, &(struct secrecy){ .passwords = passwords });
 	read_as_features(&lines);
 	struct error err = { 0 };
-	if (!reply_check(&lines, &err))
+	if (!reply_check(&lines, length % 2 ? "rgb toggle" : NULL, &err))
 		check_error(&err);
 
 	OWNED(replies) struct replies replies = { 0 };

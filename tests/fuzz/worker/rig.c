@@ -185,7 +185,7 @@ void rig_play(const json_t *steps)
 		set_up();
 	file_remove(FILES "/" CAPTURES);
 	folder_make(FILES);
-	gate_forget_line();
+	gate_note_boot(INT64_MAX);
 	buffer_truncate(&board_line, 0);
 	dialogue_id++; /* The worker then forgets what the last script has set. */
 	script = steps;
