@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import os
+import signal
 
 import pytest
 
@@ -19,6 +20,12 @@ from harness.processes import ending_new_processes  # noqa: E402
 from harness.sandbox import KERNELS, LANDLOCK_ABI, Trial  # noqa: E402
 from harness.shared import Daemon, Instance, Lab  # noqa: E402
 from harness.web import Web  # noqa: E402
+
+
+def pytest_configure():
+    """A shell's background job ignores these, and so would every program that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -38,7 +38,8 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(call archives,supervisor worker c
 
 lint:
 	@tests/setup lint
-	clang-format --dry-run --Werror $(SOURCES) $(HEADERS) $(TEST_C_FILES)
+	@echo clang-format
+	@clang-format --dry-run --Werror $(SOURCES) $(HEADERS) $(TEST_C_FILES)
 	@echo clang-tidy
 	@printf '%s\n' $(SOURCES) $(RELAY_SIM_SOURCES) \
 		$(filter-out data/% tests/boards/sketch/% %.h,$(TEST_C_FILES)) | \

@@ -256,8 +256,8 @@ def test_settings_are_saved_and_the_key_is_not_shown(open_chat, model_api):
     with_model = picker.locator("option", has_text="bench-small")
     with_model.wait_for(state="attached")
     picker.select_option("bench-small")
-    page.wait_for_function("[...document.querySelectorAll('input')]"
-                           ".some((input) => input.value === 'bench-small')")
+    wait_until(lambda: page.evaluate("[...document.querySelectorAll('input')]"
+                                     ".some((input) => input.value === 'bench-small')"))
     page.reload()
     model_api.will(completion("Hello."))
     chat.send("Hi")
@@ -276,7 +276,8 @@ def test_another_api_gets_a_model_that_it_lists(open_chat, model_api):
         chat.button("Settings").click()
         chat.page.get_by_label("Base URL").fill(model_api.url)
         chat.button("Save").click()
-        chat.page.wait_for_function("document.querySelector('select').value === 'bench-large'")
+        wait_until(lambda: chat.page.evaluate("document.querySelector('select').value")
+                   == "bench-large")
     model_api.will(completion("Hello."))
     chat.send("Hi")
     chat.see("Hello.")

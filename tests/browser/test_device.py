@@ -87,9 +87,9 @@ def test_a_phone_shows_the_verdict_first_and_wraps_long_lines(screen, page, boar
     see(screen, "last")
     screen.locator("br").first().wait_for(state="attached")
     assert console_lines(page)[-2] == line
-    page.wait_for_function("""() => [...document.querySelectorAll('.screen, .line')].every((each) =>
-        each.scrollWidth <= each.clientWidth &&
-        (each.matches('.screen') || each.scrollHeight <= each.clientHeight))""")
+    wait_until(lambda: page.evaluate("""[...document.querySelectorAll('.screen, .line')].every(
+        (each) => each.scrollWidth <= each.clientWidth &&
+        (each.matches('.screen') || each.scrollHeight <= each.clientHeight))"""))
     assert panel(page, "Verdict").bounding_box()["y"] < screen.bounding_box()["y"]
     assert not panel(page, "Plot").is_visible()
 
