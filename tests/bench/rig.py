@@ -82,8 +82,14 @@ class Rig(contextlib.ExitStack):
     @contextlib.contextmanager
     def sharing(self):
         """Keeps a supervisor running for attached(), and gives its pid."""
-        with contextlib.closing(self._instance), self.attached() as first:
+        with self.first() as first:
             yield first.call("list_devices")[0]["structuredContent"]["supervisor_pid"]
+
+    @contextlib.contextmanager
+    def first(self):
+        """A plain `serve`, which has to start its supervisor."""
+        with contextlib.closing(self._instance), self.attached() as client:
+            yield client
 
     def baseline(self):
         return Client(

@@ -44,11 +44,12 @@ def bare_echo(rig, id, hops):
 
 
 def exchange(rig):
-    ours, node, bare, relayed = samples = [], [], [], []
+    ours, node, bare, relayed, shared = samples = [], [], [], [], []
     with (rig.boardmux() as client, rig.baseline() as baseline, rig.echoing("board0"),
-          bare_echo(rig, "board1", 0) as bare_ms, bare_echo(rig, "board2", HOPS) as relayed_ms):
+          bare_echo(rig, "board1", 0) as bare_ms, bare_echo(rig, "board2", HOPS) as relayed_ms,
+          rig.another(1) as other, other.first() as attached, other.echoing("board0")):
         measures = (lambda: write_serial_ms(client), lambda: baseline.call("echo", text="")[1],
-                    bare_ms, relayed_ms)
+                    bare_ms, relayed_ms, lambda: write_serial_ms(attached))
         for _ in range(ROUNDS):
             for measure, times in zip(measures, samples):
                 times += [measure() for _ in range(CALLS_A_ROUND)]
@@ -59,6 +60,8 @@ def exchange(rig):
                   ratio_at_most(1), ratio_at_most(0.5))
     for name, floor in ("pty echo", bare), (f"pty echo, {HOPS} hops", relayed):
         yield Row(f"`write_serial`, all {len(ours)}", "ms", median(ours), median(floor), name)
+    yield Row("`write_serial`, through a shared supervisor", "ms", median(shared), median(ours),
+              "standalone")
 
 
 def profiled(rig):

@@ -22,9 +22,10 @@ def startup_times(starters, rounds):
 
 
 def startup(rig):
-    ours, node = startup_times([rig.boardmux, rig.baseline], STARTS)
-    yield Row(f"Spawn to `initialize`, {DEVICE_COUNT} devices", "ms", ours, node,
-              goal=ratio_at_most(1 / 50), aim=ratio_at_most(1 / 150))
+    alone, first, node = startup_times([rig.boardmux, rig.first, rig.baseline], STARTS)
+    for label, ours in (f"{DEVICE_COUNT} devices", alone), ("starting a shared supervisor", first):
+        yield Row(f"Spawn to `initialize`, {label}", "ms", ours, node,
+                  goal=ratio_at_most(1 / 50), aim=ratio_at_most(1 / 150))
 
 
 def attach(rig):
