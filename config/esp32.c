@@ -18,7 +18,7 @@ static char *tidy_url(const char *written)
 	return url;
 }
 
-const char *esp32_url_flaw(const char *written)
+static const char *url_flaw(const char *written)
 {
 	OWNED(text) char *url = tidy_url(written);
 	if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
@@ -58,7 +58,7 @@ static bool check_by(const char *(*flaw_of)(const char *text), const json_t *val
 static bool check_url(const struct field *field, json_t *value, const struct place *place,
 		      struct field_reporter *reporter)
 {
-	if (!check_by(esp32_url_flaw, value, place, reporter))
+	if (!check_by(url_flaw, value, place, reporter))
 		return false;
 	OWNED(text) char *url = tidy_url(json_string_value(value));
 	json_string_set(value, url);
@@ -100,7 +100,7 @@ bool esp32_is_in_environment(void)
 
 bool esp32_check_environment(struct error *err)
 {
-	const char *flaw = esp32_url_flaw(getenv(ESP32_URL_VARIABLE) ?: ESP32_DEFAULT_URL);
+	const char *flaw = url_flaw(getenv(ESP32_URL_VARIABLE) ?: ESP32_DEFAULT_URL);
 	if (flaw)
 		return fail(err, ERR_CONFIG, "", "--url or " ESP32_URL_VARIABLE " %s", flaw);
 	flaw = esp32_token_flaw(getenv(ESP32_TOKEN_VARIABLE) ?: "");

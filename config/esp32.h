@@ -17,8 +17,7 @@
 
 extern const struct field esp32_keys[];
 
-/* What is wrong with it, to follow its name in a sentence; or NULL. Neither quotes it. */
-const char *esp32_url_flaw(const char *url);
+/* What is wrong with it, to follow its name in a sentence; or NULL. It is not quoted. */
 const char *esp32_token_flaw(const char *token);
 /* 0 unless `text` is a number of seconds within the limit. */
 double esp32_parse_timeout(const char *text);

@@ -15,10 +15,13 @@ __attribute__((format(printf, 3, 0))) static char *describe(const struct finding
 	char problem[sizeof(findings->err->message)];
 	vsnprintf(problem, sizeof(problem), format, args);
 	OWNED(buffer) struct buffer name = { 0 };
-	place_describe(&name, place);
+	if (findings->name_place)
+		findings->name_place(&name, findings->source->root, place);
+	else
+		place_describe(&name, place);
 	return xasprintf("%s:%d: %s %s", findings->source->path,
-			 source_line(findings->source, place),
-			 place ? buffer_text(&name) : "the file", problem);
+			 source_line(findings->source, place), name.length ? name.data : "the file",
+			 problem);
 }
 
 bool findings_refuse(struct findings *findings, const struct place *place, const char *format, ...)
@@ -72,5 +75,5 @@ struct findings findings_begin(const struct source *source, json_t *warnings, st
 				  source->repeated_line, source->repeated_key);
 		json_array_append_new(warnings, text_json(message, strlen(message)));
 	}
-	return (struct findings){ { on_invalid, on_unknown }, source, warnings, err };
+	return (struct findings){ { on_invalid, on_unknown }, source, warnings, .err = err };
 }

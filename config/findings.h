@@ -8,6 +8,8 @@ struct findings {
 	const struct source *source;
 	json_t *warnings;
 	struct error *err;
+	/* May be set, to name a place otherwise than by its path. */
+	void (*name_place)(struct buffer *out, const json_t *root, const struct place *place);
 };
 
 /* Borrows all three. Warns at once of a key that the file repeats. */

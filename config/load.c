@@ -9,27 +9,24 @@
 
 #include "config/applications.h"
 #include "config/esp32.h"
+#include "config/findings.h"
 #include "config/keys.h"
 #include "config/micros/boards.h"
 #include "config/micros/section.h"
 #include "config/placeholders.h"
 #include "config/port_name.h"
 #include "config/profile/dialogue_load.h"
-#include "config/source.h"
 #include "config/termapy/cfg.h"
 #include "proto/file.h"
 #include "proto/regex.h"
 #include "proto/text.h"
 
-#define WARNINGS_MAX 50
 #define BUILDS_MIN 8
 #define BOARD_TIMEOUT_MS 600000
 #define NO_DEVICES "{\"devices\":[]}"
-#define FIX_HINT "Correct it and save; `boardmux check` tests the file."
 
 struct loader {
-	struct field_reporter reporter;
-	struct source source;
+	struct findings findings;
 	const char *base;
 	struct config *config;
 	json_t *index_by_port, *known_roots;
@@ -38,12 +35,12 @@ struct loader {
 };
 
 /* Names a key by its device where that has an id: `kiln.build.cwd`. */
-static void name_place(struct buffer *out, const struct loader *loader, const struct place *place)
+static void name_place(struct buffer *out, const json_t *root, const struct place *place)
 {
 	const struct place *entry = place;
 	while (entry && entry->parent && entry->parent->parent)
 		entry = entry->parent;
-	const json_t *devices = json_object_get(loader->source.root, "devices");
+	const json_t *devices = json_object_get(root, "devices");
 	bool is_in_device = entry != place && same_text(entry->parent->key, "devices");
 	const char *id = is_in_device && !same_text(place->key, "device_id")
 				 ? get_text(json_array_get(devices, entry->index), "device_id")
@@ -58,42 +55,9 @@ static void name_place(struct buffer *out, const struct loader *loader, const st
 		buffer_add_text(out, place ? buffer_text(&whole) : "the config");
 }
 
-static char *describe(const struct loader *loader, const struct place *place, const char *problem)
-{
-	OWNED(buffer) struct buffer name = { 0 };
-	name_place(&name, loader, place);
-	return xasprintf("%s:%d: %s %s", loader->source.path, source_line(&loader->source, place),
-			 name.data, problem);
-}
-
 static bool refuse(struct loader *loader, const struct place *place, const char *problem)
 {
-	OWNED(text) char *message = describe(loader, place, problem);
-	return fail(loader->err, ERR_CONFIG, FIX_HINT, "%s", message);
-}
-
-static void add_warning(struct loader *loader, const char *message)
-{
-	json_array_append_new(loader->config->warnings, text_json(message, strlen(message)));
-}
-
-static void on_invalid(struct field_reporter *reporter, const struct place *place,
-		       const char *problem)
-{
-	refuse(CONTAINER_OF(reporter, struct loader, reporter), place, problem);
-}
-
-static bool on_unknown(struct field_reporter *reporter, const struct place *place,
-		       const char *nearest)
-{
-	struct loader *loader = CONTAINER_OF(reporter, struct loader, reporter);
-	if (json_array_size(loader->config->warnings) < WARNINGS_MAX) {
-		OWNED(text) char *problem = xasprintf(
-			"is an unknown key and is ignored; the nearest is \"%s\"", nearest);
-		OWNED(text) char *message = describe(loader, place, problem);
-		add_warning(loader, message);
-	}
-	return true;
+	return findings_refuse(&loader->findings, place, "%s", problem);
 }
 
 static bool check_lines(struct loader *loader, const struct device_config *device,
@@ -209,6 +173,9 @@ static bool load_command(struct loader *loader, const struct device_config *devi
 static bool load_port(struct loader *loader, struct device_config *device,
 		      const struct place *place)
 {
+	const char *eol = get_text(device->serial, "eol");
+	if (eol && text_line_end(eol) != eol)
+		set_text(device->serial, "eol", text_line_end(eol));
 	const char *written = get_text(device->serial, "port");
 	struct port_name name;
 	struct error flaw;
@@ -363,20 +330,13 @@ static void choose_speakers(struct config *config)
 static bool load_document(struct loader *loader)
 {
 	struct config *config = loader->config;
-	const struct source *source = &loader->source;
-	if (source->repeated_line) {
-		OWNED(text) char *message =
-			xasprintf("%s:%d: %s; the last value counts", source->path,
-				  source->repeated_line, source->repeated_key);
-		add_warning(loader, message);
-	}
 	if (!json_is_object(config->document))
 		return refuse(loader, NULL, "must be a JSON object with a \"devices\" array");
 	bool heeds_variables = *config->path; /* All but config_empty() do. */
 	if (heeds_variables)
 		esp32_prepare(json_object_get(config->document, "devices"));
 	if (!dialogue_prepare(&loader->dialogues, config->document, loader->err) ||
-	    !fields_check(config_keys, config->document, NULL, &loader->reporter) ||
+	    !fields_check(config_keys, config->document, NULL, &loader->findings.reporter) ||
 	    (heeds_variables &&
 	     !micros_prepare(config, loader->base, loader->dialogues.files, loader->err)))
 		return false;
@@ -425,20 +385,20 @@ struct config *config_parse_noting(const struct config_location *location,
 	OWNED(json) json_t *cfgs = json_object();
 	OWNED(json) json_t *profiles = json_object();
 	struct loader loader = {
-		.reporter = { on_invalid, on_unknown },
-		.source = source,
+		.findings = findings_begin(&source, config->warnings, err),
 		.base = location->base,
 		.config = config,
 		.index_by_port = index_by_port,
 		.known_roots = known_roots,
 		.err = err,
-		.dialogues = { .reporter = &loader.reporter,
+		.dialogues = { .reporter = &loader.findings.reporter,
 			       .base = location->base,
 			       .warnings = config->warnings,
 			       .files = files,
 			       .cfgs = cfgs,
 			       .profiles = profiles },
 	};
+	loader.findings.name_place = name_place;
 	return load_document(&loader) ? TAKE(config) : NULL;
 }
 

@@ -24,7 +24,8 @@ bool port_is_none(const char *text)
 	return text && starts_with(text, PORT_NONE_PREFIX);
 }
 
-bool port_is_chain(const char *text)
+/* A|B|C: the first that is there. */
+static bool port_is_chain(const char *text)
 {
 	return text && strchr(text, '|') && !port_is_none(text);
 }

@@ -25,7 +25,6 @@ bool port_name_parse(struct port_name *out, const char *text, struct error *err)
 bool port_is_usb(const char *text);
 bool port_is_remote(const char *text);
 bool port_is_none(const char *text);
-bool port_is_chain(const char *text); /* A|B|C: the first that is there. */
 bool port_may_move(const char *text); /* Must it be looked up each time? */
 
 /* Its links, trimmed; a port that is no chain is its only one. */

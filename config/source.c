@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define SPACE " \t\r\n"
-#define NO_BREAK_SPACE "\xc2\xa0" /* Text that is copied from a web page has them. */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void release_source(struct source *source)
 {
@@ -48,7 +48,7 @@ bool source_decode(struct buffer *out, const struct buffer *bytes)
 		buffer_add(out, buffer_text(bytes), bytes->length);
 	else if (!add_from_utf16(out, bytes, encoding == UTF_16_BIG))
 		return false;
-	if (starts_with(buffer_text(out), "\xef\xbb\xbf"))
+	if (starts_with(buffer_text(out), BYTE_ORDER_MARK))
 		buffer_consume(out, 3);
 	for (size_t at = 0; at < out->length; at++) {
 		if (out->data[at] == '\r' && out->data[at + 1] != '\n')
@@ -68,10 +68,15 @@ static const char *skip_string(const char *at)
 
 static size_t filler_length(const char *at)
 {
+	/* No-break and zero-width spaces come from web pages, and Ctrl-Z from DOS tools. */
+	static const char *const invisible[] = { "\xc2\xa0", "\xe2\x80\x8b", BYTE_ORDER_MARK,
+						 "\x1a" };
 	if (strchr(SPACE, *at))
 		return 1;
-	if (starts_with(at, NO_BREAK_SPACE))
-		return strlen(NO_BREAK_SPACE);
+	for (size_t i = 0; i < COUNT(invisible); i++) {
+		if (*at == *invisible[i] && starts_with(at, invisible[i]))
+			return strlen(invisible[i]);
+	}
 	if (starts_with(at, "//"))
 		return strcspn(at, "\r\n");
 	const char *end = starts_with(at, "/*") ? strstr(at + 2, "*/") : NULL;
@@ -95,10 +100,14 @@ static void blank_comments_and_trailing_commas(char *text)
 	}
 }
 
-static const char *syntax_hint(const json_error_t *syntax)
+static const char *syntax_hint(const json_error_t *syntax, const struct buffer *text)
 {
 	if (json_error_code(syntax) == json_error_invalid_utf8)
 		return "Save the file as UTF-8.";
+	if (strlen(text->data) < text->length)
+		return "It holds NUL bytes. Remove them, and save the file as UTF-8.";
+	if (strstr(syntax->text, "near '/'"))
+		return "A comment starts with //, or with /* and then ends with */.";
 	if (strstr(syntax->text, "invalid escape"))
 		return "Write a backslash in a string as two backslashes.";
 	if (strstr(syntax->text, "near '#'"))
@@ -132,8 +141,9 @@ bool source_parse(struct source *out, const char *path, const struct buffer *byt
 		source.root = json_loadb(text, source.text.length, flags, &syntax);
 	}
 	if (!source.root)
-		return fail(err, ERR_CONFIG, syntax_hint(&syntax), "%s:%d: invalid JSON: %s", path,
-			    syntax.line > 0 ? syntax.line : 1, syntax.text);
+		return fail(err, ERR_CONFIG, syntax_hint(&syntax, &source.text),
+			    "%s:%d: invalid JSON: %s", path, syntax.line > 0 ? syntax.line : 1,
+			    syntax.text);
 	*out = source;
 	source = (struct source){ 0 };
 	return true;

@@ -226,6 +226,8 @@ static bool check_name(const struct field *fields, const struct place *place,
 		size_t distance = strlen(place->key) > 2 && starts_with(field->name, place->key)
 					  ? 1
 					  : text_distance(field->name, place->key);
+		if (field->is_unlisted && distance > 1) /* Nobody is to be steered to it. */
+			distance = SIZE_MAX - 1;
 		if (distance < least) {
 			least = distance;
 			nearest = field->name;

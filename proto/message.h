@@ -14,6 +14,7 @@
 #define BREAK_MS 250
 #define BREAK_MS_MAX 3000   /* A cancelled one runs on, within the next request's time to answer. */
 #define ECHOED_COST_MAX KIB /* Of a typed command, as its reply repeats it. */
+#define EVIDENCE_LENGTH_MAX 300 /* Of one line in a verdict. */
 
 /* The detail of the mark that ends a release, by which a verdict knows it. */
 #define GAP_AFTER_RELEASE "the port was released to other programs"

@@ -300,3 +300,16 @@ bool text_is_printable(const char *text)
 		text++;
 	return !*text;
 }
+
+const char *text_line_end(const char *written)
+{
+	static const char *const names[][2] = {
+		{ "lf", "\n" },  { "cr", "\r" },  { "crlf", "\r\n" },   { "none", "" },
+		{ "\\n", "\n" }, { "\\r", "\r" }, { "\\r\\n", "\r\n" },
+	};
+	for (size_t i = 0; i < COUNT(names); i++) {
+		if (strcasecmp(written, names[i][0]) == 0)
+			return names[i][1];
+	}
+	return written;
+}

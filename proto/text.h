@@ -34,6 +34,9 @@ char *text_trimmed(const char *text);
 /* Is it all ASCII, without control codes? */
 bool text_is_printable(const char *text);
 
+/* A line end is often written by name, or with its backslash doubled. Other text is itself. */
+const char *text_line_end(const char *written);
+
 /* The number of single-letter edits between two short words, ignoring case. */
 size_t text_distance(const char *a, const char *b);
 

@@ -36,8 +36,8 @@ static const struct subcommand {
 	  "BOARDMUX_UI_TOKEN, or else generated. Off loopback it speaks only HTTPS." },
 	{ "lend", "DEVICE -- COMMAND...", "Free the port, run your own command, take it back", 2,
 	  INT32_MAX, " standalone ", lend_main,
-	  "{port}, {baudrate} and {usb_serial} are replaced in its arguments, and BOARDMUX_PORT is\n"
-	  "set. It runs outside the sandbox, and its exit status is passed on." },
+	  "{port}, {baudrate}, {usb_serial} and {device_id} are replaced in its arguments, and\n"
+	  "BOARDMUX_PORT is set. It runs outside the sandbox, and its exit status is passed on." },
 	{ "status", "", "Show each device, its state and any lease", 0, 0, REMOTE NETWORK "standalone ",
 	  status_main, "It touches no board. --json prints the reply of list_devices." },
 	{ "call", "TOOL [KEY=VALUE...]", "Call one tool, and print its reply", 0, INT32_MAX,
@@ -91,8 +91,8 @@ static const char *common_to(const struct subcommand *command)
 
 static void explain(const struct subcommand *command)
 {
-	printf("Usage: boardmux %s %s%s[OPTIONS]\n\n%s.\n%s\n\nOptions:\n", command->name,
-	       command->usage, *command->usage ? " " : "", command->summary, command->details);
+	printf("Usage: boardmux %s [OPTIONS]%s%s\n\n%s.\n%s\n\nOptions:\n", command->name,
+	       *command->usage ? " " : "", command->usage, command->summary, command->details);
 	options_print_help(stdout, command->options);
 	options_print_help(stdout, common_to(command));
 }

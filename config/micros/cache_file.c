@@ -10,15 +10,31 @@
 #include "config/source.h"
 #include "proto/file.h"
 
-/* A holder needs a few milliseconds. One that is stopped must not stop us for long. */
+/* A holder needs a few milliseconds. One that is stopped holds up all clients, but only once. */
 #define LOCK_TRIES 2000
+#define LOCK_TRIES_IF_STUCK 10
 #define LOCK_PAUSE_US 1000
+#define BLANK_MAX (64 * KIB)
 #define SET_ASIDE_MAX 1000
 #define HINT "Check that the file and its folder can be read and written."
 
+static bool is_blank(const struct buffer *bytes)
+{
+	OWNED(buffer) struct buffer text = { 0 };
+	return bytes->length <= BLANK_MAX && source_decode(&text, bytes) &&
+	       strspn(buffer_text(&text), " \t\n\r") == text.length;
+}
+
+char *cache_file_describe_damage(const struct error *flaw)
+{
+	return xasprintf("%s; it counts as empty, and a write would first rename it to "
+			 "*.damaged-N.%s%s",
+			 flaw->message, *flaw->hint ? " " : "", flaw->hint);
+}
+
 json_t *cache_file_parse(const char *path, const struct buffer *bytes, struct error *err)
 {
-	if (strspn(buffer_text(bytes), " \t\r\n") == bytes->length)
+	if (is_blank(bytes))
 		return json_object();
 	OWNED(source) struct source source = { 0 };
 	if (!source_parse(&source, path, bytes, err))
@@ -36,12 +52,19 @@ static bool lock_folder(struct cache_file *file, struct error *err)
 	file->lock = folder_make(folder) ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	if (file->lock < 0)
 		return fail(err, ERR_STORAGE, HINT, "cannot use the folder %s: %m", folder);
-	for (int tries = 0; tries < LOCK_TRIES; tries++) {
+	static char *stuck_folder;
+	bool is_stuck = same_text(folder, stuck_folder);
+	for (int tries = is_stuck ? LOCK_TRIES_IF_STUCK : LOCK_TRIES; tries; tries--) {
 		/* Any other failure means a file system without locks. */
-		if (flock(file->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+		if (flock(file->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
+			if (is_stuck)
+				release_text(&stuck_folder);
 			return true;
+		}
 		usleep(LOCK_PAUSE_US);
 	}
+	free(stuck_folder);
+	stuck_folder = xstrdup(folder);
 	return fail(err, ERR_BUSY, "Call again.", "another program keeps %s locked", folder);
 }
 

@@ -4,10 +4,9 @@
 #include "proto/buffer.h"
 #include "proto/error.h"
 
-#define DAMAGE_REMARK "; it counts as empty, and a write would first rename it to *.damaged-N"
-
 /* NULL and `err` if it is damaged. A blank file is an empty object. */
 json_t *cache_file_parse(const char *path, const struct buffer *bytes, struct error *err);
+char *cache_file_describe_damage(const struct error *flaw); /* That `err`, as a warning. */
 
 /* From cache_file_open() until its release, no other boardmux writes to that folder. */
 struct cache_file {

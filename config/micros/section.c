@@ -163,8 +163,9 @@ static json_t *read_connections(struct config *config, json_t *files)
 		return NULL;
 	else
 		fail(&flaw, ERR_CONFIG, "", "cannot read %s: %m", path);
-	if (!root)
-		warn(config, "%s" DAMAGE_REMARK, flaw.message);
+	OWNED(text) char *damage = root ? NULL : cache_file_describe_damage(&flaw);
+	if (damage)
+		warn(config, "%s", damage);
 	return root;
 }
 

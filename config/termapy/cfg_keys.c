@@ -28,7 +28,7 @@ const struct cfg_key cfg_keys[] = {
 	{ TOP("encoding"), CFG_WORD, "dialogue", "encoding",
 	  .words = CHOICES("utf-8", "utf-8", "utf8", "utf-8", "ascii", "ascii", "us-ascii", "ascii",
 			   "latin-1", "latin-1", "latin1", "latin-1", "iso-8859-1", "latin-1",
-			   "iso8859-1", "latin-1") },
+			   "iso8859-1", "latin-1", "cp1252", "cp1252", "windows-1252", "cp1252") },
 	{ RENAMED("cmd_prefix", "repl_prefix", 6), CFG_TEXT, "dialogue", "cmd_prefix", .min = 1,
 	  .max = 8 },
 	{ TOP("protocol"), CFG_WORD, "dialogue", "protocol",

@@ -32,6 +32,8 @@ install: all
 	for file in $(patsubst data/%,%,$(shell find data/web -type f)); do \
 		install -Dm644 data/$$file "$(DATA_DIR)/$$file" || exit; done
 	install -Dm644 -t "$(DOC_DIR)/docs" docs/*.md docs/*.png
+	sed -i -E 's|\]\(\.\./config/|](../../../boardmux/|g; s#\[([^]]*)\]\(\.\./(data|systemd)/[^)]*\)#\1#g' \
+		"$(DOC_DIR)"/docs/*.md
 	install -Dm644 -t "$(DOC_DIR)" README.md
 	install -Dm644 data/boardmux.1 "$(MAN_PAGE)"
 	install -Dm644 data/boardmux.bash "$(COMPLETION)"

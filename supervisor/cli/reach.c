@@ -103,10 +103,13 @@ static bool greet(struct session *session, const struct options *options, unsign
 	session->patience_ms = is_local ? FIND_WITHIN_MS : 0;
 	session->welcome = session_request(session, METHOD_ATTACH, params, err);
 	session->patience_ms = 0;
-	if (!session->welcome && options->host)
-		fail(err, err->kind, "Check that `ssh HOST boardmux connect` works.",
-		     "cannot reach boardmux on %s: %s", options->host, err->message);
-	return session->welcome;
+	if (session->welcome || !options->host)
+		return session->welcome;
+	OWNED(text) char *hint = xasprintf(
+		"Check that `ssh %s boardmux connect` works, and that the service runs there.",
+		options->host);
+	return fail(err, err->kind, hint, "cannot reach boardmux on %s: %s", options->host,
+		    err->message);
 }
 
 /* The same ids could well mean other boards there. */

@@ -18,9 +18,6 @@
 #define BACKLOG_MAX MIB /* Past this, the other side waits. */
 #define RESUBSCRIBE_MS 1000
 #define GONE "the supervisor has gone"
-#define LOST                                                                                       \
-	"the supervisor ended unexpectedly, so this call may or may not have been carried out. A " \
-	"flash that had begun goes on."
 
 static struct {
 	struct session *session; /* Its `fd` is -1 while there is no supervisor. */
@@ -100,7 +97,8 @@ static void on_supervisor(struct ev_loop *loop, ev_io *watcher, int events)
 		return;
 	}
 	relay.was_told_goodbye |= relay.ledger.has_asked_to_stop;
-	lose_supervisor(relay.was_told_goodbye ? "the supervisor was stopped" : LOST);
+	lose_supervisor(relay.was_told_goodbye ? "the supervisor was stopped"
+					       : RPC_SUPERVISOR_LOST);
 }
 
 static void join_supervisor(void)

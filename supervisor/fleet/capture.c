@@ -5,6 +5,7 @@
 #include "config/port_name.h"
 #include "config/termapy/switches.h"
 #include "supervisor/fleet/device.h"
+#include "supervisor/fleet/job.h"
 #include "supervisor/fleet/locks.h"
 #include "supervisor/fleet/state.h"
 
@@ -247,9 +248,10 @@ void capture_need(struct device *device, const struct device_config *user)
 struct error capture_removal(const struct device *device)
 {
 	struct error why;
-	fail(&why, device->config ? ERR_CONFIG : ERR_NO_DEVICE,
-	     "See list_devices for what there is now.",
-	     "the console of device %s was taken out of the config", device->id);
+	if (jobs_are_taken(&why))
+		fail(&why, device->config ? ERR_CONFIG : ERR_NO_DEVICE,
+		     "See list_devices for what there is now.",
+		     "the console of device %s was taken out of the config", device->id);
 	return why;
 }
 

@@ -16,6 +16,8 @@
 #include "proto/process.h"
 #include "supervisor/fleet/install.h"
 
+#define FILES_HINT "Raise the hard limit on open files (ulimit -Hn)."
+
 /* A jail may outlive the supervisor, and must not keep a client's pipe open. */
 #ifdef SANITIZED
 #define SILENCED_FDS 2 /* Sanitizers report on stderr. */
@@ -140,8 +142,7 @@ bool child_start(struct child *child, const struct child_spec *spec, struct erro
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, ERR_WORKER, "Raise the limit on open files (ulimit -n).",
-			    "cannot start %s: %m", spec->program);
+		return fail(err, ERR_WORKER, FILES_HINT, "cannot start %s: %m", spec->program);
 	OWNED(fd) int theirs = ends[1];
 	channel_open(&child->channel, ends[0], spec->events);
 
@@ -151,7 +152,9 @@ bool child_start(struct child *child, const struct child_spec *spec, struct erro
 			? spawn(&pid, path, theirs, spec->extra_fds)
 			: E2BIG;
 	if (errno) {
-		fail(err, ERR_WORKER, "Check that boardmux is built or installed whole.",
+		fail(err, ERR_WORKER,
+		     errno == EMFILE ? FILES_HINT
+				     : "Check that boardmux is built or installed whole.",
 		     "cannot start %s: %m", path);
 		channel_close(&child->channel);
 		return false;

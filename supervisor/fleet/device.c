@@ -1,5 +1,6 @@
 #include "supervisor/fleet/device.h"
 
+#include "supervisor/fleet/job.h"
 #include "supervisor/fleet/state.h"
 
 const struct device_config *device_config_hold(const struct device_config *config)
@@ -74,7 +75,8 @@ void device_configure(struct device *device, const struct device_config *config)
 		return;
 
 	struct error why;
-	fail(&why, ERR_NO_DEVICE, "See list_devices for what there is now.",
-	     "device %s was taken out of the config", device->id);
+	if (jobs_are_taken(&why))
+		fail(&why, ERR_NO_DEVICE, "See list_devices for what there is now.",
+		     "device %s was taken out of the config", device->id);
 	worker_retire(&device->worker, &why);
 }

@@ -1,7 +1,15 @@
 #include "supervisor/fleet/fleet.h"
 
+#include <sys/param.h>
+#include <unistd.h>
+
 #include "config/port_name.h"
 #include "supervisor/fleet/job.h"
+
+#define FILES_KEPT_FREE 128 /* For clients, and the supervisor itself. */
+#define FILES_PER_JOB 3     /* The link to its jail, and two locks. */
+#define FILES_PER_VIRTUAL_BOARD 3
+#define FLASHES_MIN 4
 
 static struct config *current;
 static struct device **devices;
@@ -31,11 +39,22 @@ void fleet_catch_up(struct device *device)
 		capture_retry_if_busy(devices[i]);
 }
 
+/* As many as the limit on open files leaves room for, beside a worker for each device. */
+static size_t flashes_that_fit(const struct config *config)
+{
+	size_t taken = FILES_KEPT_FREE + FILES_PER_JOB * (size_t)config->max_builds;
+	for (size_t i = 0; i < config->device_count; i++)
+		taken += config->devices[i].virtual.argv ? FILES_PER_VIRTUAL_BOARD : 1;
+	size_t limit = (size_t)sysconf(_SC_OPEN_MAX);
+	return MAX(FLASHES_MIN, (limit - MIN(limit, taken)) / FILES_PER_JOB);
+}
+
 void fleet_configure(struct config *config)
 {
 	release_config(&current);
 	current = config;
-	queue_limit_heavy(config->max_builds);
+	queue_limit(POOL_BUILDS, config->max_builds);
+	queue_limit(POOL_FLASHES, flashes_that_fit(config));
 	index_by_id = index_by_id ?: json_object();
 	devices = xrealloc(devices,
 			   (device_count + config->device_count + 1) * sizeof(struct device *));

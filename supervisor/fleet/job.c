@@ -210,9 +210,9 @@ struct job *job_new_part(const struct job_kind *kind, const char *name, struct d
 	return job;
 }
 
-void job_enqueue(struct job *job, json_t *locks, bool is_heavy)
+void job_enqueue(struct job *job, json_t *locks, enum pool pool)
 {
-	queue_enter(&job->ticket, locks, is_heavy, on_granted);
+	queue_enter(&job->ticket, locks, pool, on_granted);
 }
 
 struct job *job_find(const char *id)

@@ -98,7 +98,7 @@ struct job *job_new(const struct job_kind *kind, const char *name, struct device
 struct job *job_new_part(const struct job_kind *kind, const char *name, struct device *device,
 			 struct job *parent);
 /* Takes `locks`. Nothing happens before the loop runs again, so the caller has time to watch it. */
-void job_enqueue(struct job *job, json_t *locks, bool is_heavy);
+void job_enqueue(struct job *job, json_t *locks, enum pool pool);
 
 /* A job that is queued or running. */
 struct job *job_find(const char *id);

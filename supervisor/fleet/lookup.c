@@ -31,6 +31,8 @@ static void fail_unknown(const char *id, struct error *err)
 {
 	const struct config *config = fleet_config();
 	const struct error *broken = reload_error();
+	if (!jobs_are_taken(err))
+		return;
 	if (reload_has_only_failed()) {
 		*err = *broken;
 		return;
@@ -56,7 +58,8 @@ static void fail_unable(const struct device_config *config, enum ability ability
 	const char *key = ability_name(ability);
 	if (ability == CAN_FLASH && config->virtual.argv)
 		key = "elf";
-	bool is_command = !(ability & (CAN_SERIAL | NETWORK_ABILITIES)) && !same_text(key, "elf");
+	bool is_command = !(ability & (CAN_SERIAL | CAN_PROFILE | NETWORK_ABILITIES)) &&
+			  !same_text(key, "elf");
 	OWNED(text) char *hint = xasprintf("Add \"%s\" to the device's entry in the config.", key);
 	fail(err, ERR_ARGUMENT, hint, "device has no %s%s configured: %s", key,
 	     is_command ? ".command" : "", config->id);
@@ -81,7 +84,7 @@ static const struct device_config *only_device_with(enum ability ability, struct
 		     "device_id is required, since several devices fit: %s", names.data);
 	else if (reload_error())
 		*err = *reload_error();
-	else
+	else if (jobs_are_taken(err))
 		fail(err, ERR_NO_DEVICE, "Add one to the config.",
 		     "no device has \"%s\" in its config", ability_name(ability));
 	return NULL;
@@ -139,7 +142,7 @@ static bool choose(json_t *chosen, const char *selector, enum ability ability, s
 		set_flag(chosen, selector, true);
 		return true;
 	}
-	if (!lookup_is_pattern(selector) || reload_has_only_failed()) {
+	if (!lookup_is_pattern(selector) || reload_has_only_failed() || !jobs_are_taken(err)) {
 		fail_unknown(selector, err);
 		return false;
 	}

@@ -374,6 +374,6 @@ struct job *plan_submit(const struct plan_request *request, struct error *err)
 	json_incref(request->device_ids);
 	json_incref(request->refusals);
 	json_incref(request->expect);
-	job_enqueue(job, locks(job, err), false);
+	job_enqueue(job, locks(job, err), POOL_UNLIMITED);
 	return job;
 }

@@ -4,7 +4,7 @@
 
 static TAILQ_HEAD(, ticket) tickets = TAILQ_HEAD_INITIALIZER(tickets);
 static ev_timer review;
-static size_t heavy_max = SIZE_MAX;
+static size_t limits[POOL_COUNT]; /* 0 is none. */
 
 /* Adds the ticket's locks to `taken`, and returns whether all were free. */
 static bool claim(json_t *taken, const struct ticket *ticket)
@@ -23,16 +23,16 @@ static bool claim(json_t *taken, const struct ticket *ticket)
 static struct ticket *next_to_grant(void)
 {
 	OWNED(json) json_t *taken = json_object();
-	size_t heavy = 0;
+	size_t granted[POOL_COUNT] = { 0 };
 	struct ticket *ticket;
 	TAILQ_FOREACH(ticket, &tickets, link) {
-		heavy += ticket->granted && ticket->is_heavy;
+		granted[ticket->pool] += ticket->granted;
 		if (ticket->granted)
 			claim(taken, ticket);
 	}
 	TAILQ_FOREACH(ticket, &tickets, link) {
 		if (!ticket->granted && claim(taken, ticket) &&
-		    (!ticket->is_heavy || heavy < heavy_max))
+		    granted[ticket->pool] < (limits[ticket->pool] ?: SIZE_MAX))
 			return ticket;
 	}
 	return NULL;
@@ -53,16 +53,16 @@ static void review_soon(void)
 	ev_feed_event(EV_DEFAULT, &review, EV_TIMER);
 }
 
-void queue_limit_heavy(size_t most)
+void queue_limit(enum pool pool, size_t most)
 {
-	heavy_max = most;
+	limits[pool] = most;
 	review_soon();
 }
 
-void queue_enter(struct ticket *ticket, json_t *locks, bool is_heavy,
+void queue_enter(struct ticket *ticket, json_t *locks, enum pool pool,
 		 void (*grant)(struct ticket *ticket))
 {
-	*ticket = (struct ticket){ .locks = locks, .is_heavy = is_heavy, .grant = grant };
+	*ticket = (struct ticket){ .locks = locks, .pool = pool, .grant = grant };
 	TAILQ_INSERT_TAIL(&tickets, ticket, link);
 	review_soon();
 }

@@ -3,18 +3,21 @@
 
 #include "proto/base.h"
 
+/* Only so many tickets of one pool are granted at a time. */
+enum pool { POOL_UNLIMITED, POOL_BUILDS, POOL_FLASHES, POOL_COUNT };
+
 struct ticket {
 	json_t *locks; /* An array of names; NULL unless queued or granted. */
-	bool is_heavy; /* Only so many of these are granted at a time. */
+	enum pool pool;
 	bool granted;
 	void (*grant)(struct ticket *ticket);
 	TAILQ_ENTRY(ticket) link;
 };
 
-void queue_limit_heavy(size_t most);
+void queue_limit(enum pool pool, size_t most);
 
 /* Takes `locks`. `grant` runs from the loop, never from inside these calls. */
-void queue_enter(struct ticket *ticket, json_t *locks, bool is_heavy,
+void queue_enter(struct ticket *ticket, json_t *locks, enum pool pool,
 		 void (*grant)(struct ticket *ticket));
 /* Gives a waiting ticket other locks; it keeps its place. */
 void queue_amend(struct ticket *ticket, json_t *locks);

@@ -14,6 +14,9 @@
 #define JOBS_KEPT 100
 #define LOG_BYTES_KEPT (32 * MIB) /* stdout and stderr hold as much again. */
 #define PRUNE_EVERY 16
+#define UNSAVED_MAX 4096
+
+static json_t *unsaved_exits; /* By job id, oldest first: those that the disk has refused. */
 
 static bool is_job_id(const char *text)
 {
@@ -71,7 +74,15 @@ bool record_create(struct device *device, const char *job_id, json_t *header, st
 
 void record_save_exit(const struct device *device, const char *job_id, json_t *exit)
 {
-	save(device, job_id, "exit", exit);
+	if (save(device, job_id, "exit", exit)) {
+		json_object_del(unsaved_exits, job_id);
+		return;
+	}
+	unsaved_exits = unsaved_exits ?: json_object();
+	json_object_set(unsaved_exits, job_id, exit);
+	if (json_object_size(unsaved_exits) > UNSAVED_MAX)
+		json_object_del(unsaved_exits,
+				json_object_iter_key(json_object_iter(unsaved_exits)));
 }
 
 struct device *record_find(const char *job_id)
@@ -88,6 +99,11 @@ struct device *record_find(const char *job_id)
 
 json_t *record_load(const struct device *device, const char *job_id, const char *name)
 {
+	json_t *unsaved = same_text(name, "exit") ? json_object_get(unsaved_exits, job_id) : NULL;
+	if (unsaved) {
+		record_save_exit(device, job_id, json_incref(unsaved));
+		return unsaved;
+	}
 	OWNED(text) char *path = record_path(device, job_id, name);
 	OWNED(json) json_t *json = file_load_json(path);
 	return get_int(json, "version") == RECORD_FORMAT_VERSION ? TAKE(json) : NULL;

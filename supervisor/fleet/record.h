@@ -12,7 +12,7 @@ char *record_folder(const struct device *device, const char *job_id);
 
 /* Makes the folder, and stores `header` there with the format's version. */
 bool record_create(struct device *device, const char *job_id, json_t *header, struct error *err);
-/* For a job whose jail could not write its own. */
+/* For a job whose jail could not write its own. What the disk refuses is kept in memory. */
 void record_save_exit(const struct device *device, const char *job_id, json_t *exit);
 
 /* The configured device that has this job's folder, or NULL. */

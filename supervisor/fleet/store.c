@@ -32,7 +32,7 @@ json_t *store_flaws(void)
 
 static void warn(const char *path, const struct error *flaw)
 {
-	OWNED(text) char *message = xasprintf("%s" DAMAGE_REMARK, flaw->message);
+	OWNED(text) char *message = cache_file_describe_damage(flaw);
 	set_text(store_flaws(), path, message);
 	journal_notice("config_warning", NULL, message);
 }

@@ -157,8 +157,8 @@ static void begin_visit(struct survey *survey, const char *id)
 	}
 	timer_start(&visit->patience, left_ms > 0 ? left_ms : 0);
 	if (left_ms > 0)
-		queue_enter(&visit->ticket, json_pack("[o]", lock_of_console(board)), false,
-			    on_granted);
+		queue_enter(&visit->ticket, json_pack("[o]", lock_of_console(board)),
+			    POOL_UNLIMITED, on_granted);
 }
 
 static bool finish(struct survey *survey, struct error *err)

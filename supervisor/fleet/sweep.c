@@ -38,8 +38,8 @@ void sweep_start(struct sweep *sweep, enum message_type type, json_t *body)
 {
 	sweep->type = type;
 	sweep->body = body;
-	queue_enter(&sweep->ticket, json_pack("[s]", remote_for(sweep)->worker.device_id), false,
-		    on_granted);
+	queue_enter(&sweep->ticket, json_pack("[s]", remote_for(sweep)->worker.device_id),
+		    POOL_UNLIMITED, on_granted);
 }
 
 void sweep_cancel(struct sweep *sweep)

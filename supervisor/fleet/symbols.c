@@ -76,8 +76,8 @@ struct symbols *symbols_start(const char *elf, json_t *order, symbols_fn *done, 
 	};
 	timer_init(&symbols->deadline, on_deadline, symbols);
 	queue_enter(&symbols->ticket,
-		    json_pack("[o]", json_sprintf("symbols:%u", started++ % AT_ONCE)), false,
-		    on_granted);
+		    json_pack("[o]", json_sprintf("symbols:%u", started++ % AT_ONCE)),
+		    POOL_UNLIMITED, on_granted);
 	return symbols;
 }
 

@@ -143,11 +143,19 @@ static void release(struct job *job)
 
 static const struct job_kind task_kind = { locks, begin, release };
 
+static enum pool pool_of(const struct job *job)
+{
+	if (job->action == ACTION_BUILD || job->action == ACTION_EMULATOR)
+		return POOL_BUILDS;
+	/* The reset after a flash uses the place of that flash, which waits for it. */
+	return job->parent && !job->parent->plan ? POOL_UNLIMITED : POOL_FLASHES;
+}
+
 static void enqueue(struct job *job, enum action action, int64_t timeout_ms, json_t *needed)
 {
 	job->action = action;
 	job->timeout_ms = timeout_ms;
-	job_enqueue(job, needed, action == ACTION_BUILD || action == ACTION_EMULATOR);
+	job_enqueue(job, needed, pool_of(job));
 }
 
 struct job *task_submit(const struct task_request *request, struct error *err)

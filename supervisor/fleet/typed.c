@@ -216,5 +216,6 @@ void typed_greet(struct device *console)
 {
 	if (user_of(console) && !console->typed.greeting.locks)
 		queue_enter(&console->typed.greeting,
-			    json_pack("[o]", lock_of_console(user_of(console))), false, on_granted);
+			    json_pack("[o]", lock_of_console(user_of(console))), POOL_UNLIMITED,
+			    on_granted);
 }

@@ -7,6 +7,8 @@
 #include "supervisor/fleet/journal.h"
 
 #define ANSWER_WITHIN_MS 5000 /* To say hello, and to answer beyond a watch's duration. */
+/* The end of that time is a wait of its own, lest we were held up and the answer lies unread. */
+#define LAST_CHANCE_MS 500
 #define LEAVE_WITHIN_MS 1000
 #define STABLE_AFTER_MS 5000
 #define BACKOFF_FIRST_MS 50
@@ -85,6 +87,22 @@ void exchange_cancel(struct exchange *exchange)
 	detach(exchange);
 }
 
+static void await_answer(ev_timer *timer, bool *has_last_chance, int64_t delay_ms)
+{
+	*has_last_chance = true;
+	timer_start(timer, delay_ms + ANSWER_WITHIN_MS - LAST_CHANCE_MS);
+}
+
+/* Returns whether the timer runs again. */
+static bool give_last_chance(ev_timer *timer, bool *has_last_chance)
+{
+	if (!*has_last_chance)
+		return false;
+	*has_last_chance = false;
+	timer_start(timer, LAST_CHANCE_MS);
+	return true;
+}
+
 /* For a request that was sent, time is up. For any other, the timer delivers the refusal. */
 static void on_exchange_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
@@ -102,7 +120,8 @@ static void on_exchange_deadline(struct ev_loop *loop, ev_timer *timer, int even
 		complete(exchange, NULL, &why);
 		return;
 	}
-	step(worker, ON_DEADLINE);
+	if (!give_last_chance(timer, &exchange->has_last_chance))
+		step(worker, ON_DEADLINE);
 }
 
 static void refuse(struct exchange *exchange)
@@ -119,7 +138,7 @@ static int64_t time_left(const struct exchange *exchange)
 static void arm_deadline(struct exchange *exchange)
 {
 	if (exchange->until_ms != NEVER)
-		timer_start(&exchange->deadline, time_left(exchange) + ANSWER_WITHIN_MS);
+		await_answer(&exchange->deadline, &exchange->has_last_chance, time_left(exchange));
 }
 
 static void send_request(struct exchange *exchange)
@@ -284,7 +303,7 @@ static void spawn(struct worker *worker)
 
 	struct error err;
 	if (child_start(&worker->child, &spec, &err)) {
-		timer_start(&worker->timer, ANSWER_WITHIN_MS);
+		await_answer(&worker->timer, &worker->has_last_chance, 0);
 		return;
 	}
 	OWNED(text) char *what = xasprintf("did not start (%s)", err.message);
@@ -382,7 +401,9 @@ static void step(struct worker *worker, enum worker_event event)
 
 static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
 {
-	step(timer->data, ON_DEADLINE);
+	struct worker *worker = timer->data;
+	if (worker->state != WORKER_STARTING || !give_last_chance(timer, &worker->has_last_chance))
+		step(worker, ON_DEADLINE);
 }
 
 void worker_init(struct worker *worker, const char *device_id, const struct worker_events *events)

@@ -19,7 +19,7 @@ struct exchange {
 	json_t *body;
 	json_t *supplement; /* More for the body, which a worker asks for if it lacks it. */
 	int64_t until_ms;
-	bool sent, is_in_doubt, fits_no_frame;
+	bool sent, is_in_doubt, fits_no_frame, has_last_chance;
 	unsigned crashes;
 	exchange_fn *done;
 	/* May be set once it has been asked. Gets what the worker gives to request_report(). */
@@ -41,7 +41,7 @@ struct worker {
 	const char *device_id;
 	const struct worker_events *events;
 	enum worker_state state;
-	bool wanted;
+	bool wanted, has_last_chance;
 	struct child child;
 	ev_timer timer; /* Its meaning depends on the state. */
 	int64_t up_since_ms;

@@ -4,6 +4,10 @@
 #include "supervisor/mcp/client.h"
 
 #define RPC_BATCH_MAX 256
+/* What a relay answers in its place. */
+#define RPC_SUPERVISOR_LOST                                                                      \
+	"the supervisor ended unexpectedly, so this call may or may not have been carried out. " \
+	"A flash that had begun goes on."
 
 enum rpc_code {
 	RPC_PARSE_ERROR = -32700,

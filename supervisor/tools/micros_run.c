@@ -46,9 +46,24 @@ static void add_command(json_t *commands, const char *text, size_t length)
 		json_array_append_new(commands, text_json(command, strlen(command)));
 }
 
+static bool is_array_of_texts(const json_t *value)
+{
+	size_t index;
+	json_t *item;
+	json_array_foreach(value, index, item) {
+		if (!json_is_string(item))
+			return false;
+	}
+	return json_is_array(value);
+}
+
 /* From here on `command` is an array of single commands. */
 static void split_commands(json_t *arguments)
 {
+	/* Some clients send an array as its JSON text. */
+	OWNED(json) json_t *listed = json_loads(get_text(arguments, "command") ?: "", 0, NULL);
+	if (is_array_of_texts(listed))
+		json_object_set(arguments, "command", listed);
 	json_t *commands = json_array();
 	const char *given = get_text(arguments, "separator");
 	const char *separator = given && *given ? given : SEPARATOR;
@@ -220,6 +235,13 @@ static bool check_request(const struct call *call, const char *tag, struct error
 			    "deviceTag is required.");
 	if (!json_array_size(commands))
 		return fail(err, ERR_ARGUMENT, "", "command is required.");
+	size_t index;
+	json_t *command;
+	json_array_foreach(commands, index, command) {
+		if (starts_with(json_string_value(command), "/"))
+			return fail(err, ERR_ARGUMENT, "`help` lists the board's own commands.",
+				    "A micrOS board has no slash commands.");
+	}
 	return json_array_size(commands) <= COMMANDS_MAX ||
 	       fail(err, ERR_ARGUMENT, "Split it into several calls.",
 		    "A pipeline may have at most %d commands.", COMMANDS_MAX);

@@ -10,21 +10,12 @@
 #define QUICK_ANSWER_MS 5
 #define WRITTEN_BYTES_MAX (64 * KIB)
 #define TIME_OUT_NOTE "The time ran out with no match; output is what did arrive."
+#define LOSS_WARNING                                                                           \
+	"the bytes were sent, but the log lost a part of what came back, which may have held " \
+	"the answer; make room on the state folder's disk"
+#define OMISSION_NOTE \
+	"output is the newest part; read_serial_log from omitted_cursor gives the rest."
 #define ECHO_NOTE " A line equal to the text was hidden as its echo; send hex to see it."
-
-/* Models often send a line end by name, or with its backslash doubled. */
-static const char *line_end(const char *written)
-{
-	static const char *const names[][2] = {
-		{ "lf", "\n" },  { "cr", "\r" },  { "crlf", "\r\n" },   { "none", "" },
-		{ "\\n", "\n" }, { "\\r", "\r" }, { "\\r\\n", "\r\n" },
-	};
-	for (size_t i = 0; i < COUNT(names); i++) {
-		if (strcasecmp(written, names[i][0]) == 0)
-			return names[i][1];
-	}
-	return written;
-}
 
 /* `own_eol` may be NULL. */
 static bool gather_bytes(struct buffer *out, const json_t *arguments, const json_t *own_eol,
@@ -43,7 +34,7 @@ static bool gather_bytes(struct buffer *out, const json_t *arguments, const json
 	buffer_add_text(out, text ?: "");
 	const char *eol = get_text(arguments, "eol");
 	if (eol)
-		buffer_add_text(out, line_end(eol));
+		buffer_add_text(out, text_line_end(eol));
 	else if (text && own_eol)
 		buffer_add(out, json_string_value(own_eol), json_string_length(own_eol));
 	else if (text)
@@ -60,10 +51,16 @@ static void on_answer(struct exchange *exchange, json_t *result, const struct er
 		return;
 	}
 	json_t *data = json_incref(result);
+	if (get_int(data, "omitted_bytes"))
+		json_object_set(data, "omitted_cursor", json_object_get(data, "from"));
 	json_object_del(data, "from");
-	if (!get_flag(data, "matched") && get_text(turn->call->arguments, "expect"))
+	if (get_int(data, "lost_bytes"))
+		set_text(data, "warning", LOSS_WARNING);
+	else if (!get_flag(data, "matched") && get_text(turn->call->arguments, "expect"))
 		set_text(data, "note",
 			 get_flag(data, "hid_echo") ? TIME_OUT_NOTE ECHO_NOTE : TIME_OUT_NOTE);
+	else if (get_int(data, "omitted_bytes"))
+		set_text(data, "note", OMISSION_NOTE);
 	json_object_del(data, "hid_echo");
 	if (capture_fault(turn->console, &fault))
 		set_text(data, "warning", fault.message);

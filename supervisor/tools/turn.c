@@ -132,7 +132,7 @@ static void on_granted(struct ticket *ticket)
 	OWNED(json) json_t *needed = json_pack("[o]", lock_of_console(config));
 	if (!json_equal(needed, ticket->locks)) {
 		queue_leave(ticket);
-		queue_enter(ticket, TAKE(needed), false, on_granted);
+		queue_enter(ticket, TAKE(needed), POOL_UNLIMITED, on_granted);
 		timer_start(&turn->patience, fleet_config()->reply_within_ms);
 		return;
 	}
@@ -178,5 +178,6 @@ void turn_take(struct call *call, enum turn_need need, enum ability ability,
 	call->state = turn;
 	timer_init(&turn->patience, on_impatience, turn);
 	timer_start(&turn->patience, fleet_config()->reply_within_ms);
-	queue_enter(&turn->ticket, json_pack("[o]", lock_of_console(config)), false, on_granted);
+	queue_enter(&turn->ticket, json_pack("[o]", lock_of_console(config)), POOL_UNLIMITED,
+		    on_granted);
 }

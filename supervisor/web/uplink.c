@@ -5,12 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "supervisor/mcp/rpc.h"
+
 #define READ_SIZE (64 * KIB)
 #define UNSENT_MAX (4 * MIB)
 #define LINE_LENGTH_MAX (64 * MIB)
-#define LOST                                                                           \
-	"the supervisor has gone, so this call may or may not have been carried out. " \
-	"A flash that had begun goes on."
 
 bool uplink_is_open(const struct uplink *uplink)
 {
@@ -49,7 +48,7 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 	if (got < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
 	if (got <= 0 || inbox->length > LINE_LENGTH_MAX) {
-		lose(uplink, LOST);
+		lose(uplink, RPC_SUPERVISOR_LOST);
 		return;
 	}
 	size_t scanned = inbox->length;

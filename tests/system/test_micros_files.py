@@ -1,5 +1,7 @@
 """micrOSMCP's files and variables, and notes on every kind of device."""
+import fcntl
 import json
+import os
 
 import pytest
 
@@ -35,6 +37,16 @@ def test_the_original_set_up_needs_no_config_and_has_its_standing_entries(serve,
     tools = Tools(serve(config=False, args=args, env={**QUIET, **env}))
     assert tools.ids() == [*STANDING, "lamp"]
     assert not tools.forget_device(deviceTag="__simulator__")["ok"]
+
+
+def test_a_folder_that_stays_locked_refuses_notes_until_it_is_free(micros, data):
+    tools = micros(LAMP)
+    folder = os.open(data.folder, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    for _ in range(30):  # Only the first of these waits for long.
+        assert "locked" in tools.set_device_note(deviceTag="lamp", note="hall")["error"]
+    os.close(folder)
+    assert tools.set_device_note(deviceTag="lamp", note="hall")["ok"]
 
 
 def test_each_variable_moves_its_file(serve, project):

@@ -54,10 +54,12 @@ def test_pipelines_are_split_and_checked(micros, subnet):
     tools = micros(cache_of(subnet.board("a")))
     for arguments in [{"command": " version <a><a>hello"}, {"command": ["version ", " ", "hello"]},
                       {"command": "version\nhello", "separator": "\n"},
+                      {"command": '["version", "hello"]'},
                       {"command": "version<a>hello", "separator": ""}]:
         assert tools.run_command(deviceTag="a", **arguments)["commands"] == ["version", "hello"]
     assert tools.run_command(deviceTag=" ", command="x")["error"] == "deviceTag is required."
     assert tools.run_command(deviceTag="a", command=" <a> ")["error"] == "command is required."
+    assert "no slash" in tools.run_command(deviceTag="a", command="/help")["error"]
     assert "at most 64" in tools.run_command(deviceTag="a", command=["hello"] * 65)["error"]
     for bad in {"command": []}, {"command": [5]}, {"command": "hello", "timeout": 0}:
         assert tools.run_command(deviceTag="a", **bad).startswith("MCP error -32602")

@@ -11,6 +11,7 @@ from harness import (
 from harness.instrument import answered, event_lines
 
 PAGE = "x" * 4096  # More than the last page of any file has room for.
+FLOOD = f"{PAGE}\n" * 64  # More than a pty holds, so most has been read when its write returns.
 
 
 def kill_worker(console):
@@ -59,6 +60,65 @@ def test_gap_is_told_though_the_disk_had_no_room_for_its_event(serve, board, dis
     assert (event_types(data), texts(data)) == (["unrecorded"], ["after"])
 
 
+def test_an_answer_that_a_full_disk_refused_is_not_taken_for_silence(serve, board, disk):
+    console = Console(serve(serial_device(board), prefix=disk.prefix))
+    disk.fill()
+    writing = console.start_write("ping", expect="done")
+    board.read_until(b"ping\n")
+    board.write(FLOOD)
+    disk.make_room()
+    board.write("done\n")
+
+    data = console.heard(writing)
+    assert data["matched"] and data["lost_bytes"] and "disk" in data["warning"]
+
+
+def test_a_typed_reply_with_a_hole_is_no_success(typed, instrument, disk):
+    device = typed({"dump": answered("lines", terminator="END")}, options={"prefix": disk.prefix})
+    Console(device.server)
+    disk.fill()
+    call = device.start("dump")
+    instrument.await_bytes(b"dump\r")
+    instrument.say(FLOOD)
+    disk.make_room()
+    instrument.say("END\n")
+
+    reply = device.finish(call)
+    assert not reply["success"] and "lost a part" in reply["error"]
+
+
+def test_a_boot_with_a_hole_is_not_healthy(serve, bench, board, disk):
+    bench.server = serve(bench.device(), prefix=disk.prefix)
+    console = Console(bench.server)
+    assert bench.deploy("ready\n")["data"]["verdict"] == "HEALTHY"
+
+    disk.fill()
+    overflow(console, board, console.read(cursor="now")["cursor"])
+
+    data = bench.diagnose()
+    assert data["verdict"] == "UNKNOWN" and "disk" in data["next_step"]
+
+
+def test_a_verdict_warns_of_output_that_has_left_the_log(bench, board):
+    console = Console(bench.start(log_mb=1))
+    assert "warning" not in bench.deploy("ready\n")["data"]
+
+    board.write(f"{PAGE}\n" * 300 + "ready again\n")
+    console.wait_captured("ready again")
+
+    data = bench.diagnose()
+    assert data["verdict"] == "HEALTHY" and "the log lacks" in data["warning"]
+
+
+def test_a_verdict_warns_of_a_gap_after_the_ready_line(bench):
+    console = Console(bench.start())
+    bench.deploy("ready\n")
+    kill_worker(console)
+
+    data = bench.diagnose()
+    assert data["verdict"] == "HEALTHY" and "may be missing" in data["warning"]
+
+
 def test_job_warns_of_what_a_full_disk_refused(serve, disk, make_gate):
     gate = make_gate("app", after="echo written")
     server = serve({"device_id": "dev", "flash": gate.action()}, prefix=disk.prefix)
@@ -71,7 +131,13 @@ def test_job_warns_of_what_a_full_disk_refused(serve, disk, make_gate):
     reply = server.finish_call(flashing)
     assert reply["ok"]
     assert "output" in reply["data"]["warning"] and "result" in reply["data"]["warning"]
-    assert "disk" in server.error("wait_job", job_id=reply["data"]["job_id"])["message"]
+    job_id = reply["data"]["job_id"]
+    assert server.data("wait_job", job_id=job_id)["exit_code"] == 0
+
+    disk.make_room()
+    server.data("wait_job", job_id=job_id)
+    server.close()
+    assert serve(prefix=disk.prefix).data("wait_job", job_id=job_id)["exit_code"] == 0
 
 
 def test_newest_job_is_kept_after_the_clock_was_set_back(serve, clock):

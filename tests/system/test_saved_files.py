@@ -24,6 +24,7 @@ SPELLINGS = {
     "trailing commas": lambda text: re.sub(r"(?<![,\[{])(?=\n *[]}])", ",", text),
     "numbers in quotes": lambda text: re.sub(r'(?<=": )(\d+)', r'"\1"', text),
     "no-break spaces": lambda text: re.sub(r"(?m)^ +", "\xa0", text),
+    "invisible marks": lambda text: f"\ufeff\ufeff\u200b{text}\x1a",
 }
 
 
@@ -99,11 +100,23 @@ def test_it_loads_the_same(project, serve, make_instrument, way):
     (b"'title': 'a'", "straight double quote"),
     (rb'"title": "C:\Users"', "two backslashes"),
     (b"# A remark", "A comment starts with //"),
+    (b"/* A remark", "ends with */"),
+    (b"\0\0", "NUL bytes"),
     (b"```", "backticks"),
 ])
 def test_what_cannot_be_read_is_named_with_its_line(project, name, line, cause):
     said = str(check(project, project.write(name, b"{\n" + line + b"\n}\n")))
     assert f"{name}:2: " in said and cause in said
+
+
+def test_a_cache_may_be_blank_and_says_why_it_is_damaged(micros, data):
+    data.write(NOTES, {})
+    notes = data.folder / NOTES
+    notes.write_bytes("\r\n".encode("utf-8-sig"))
+    tools = micros({})
+    assert not tools.list_devices().get("config_warnings")
+    notes.write_bytes(f'{{"a": "{WORD}"}}'.encode("cp1252"))
+    assert "Save the file as UTF-8" in str(tools.list_devices()["config_warnings"])
 
 
 def test_a_script_in_a_windows_code_page_sends_nothing(typed, project, instrument):

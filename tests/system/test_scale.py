@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import REVISIONS, shell, texts, wait_until
+from harness import REVISIONS, serial_device, shell, texts, wait_until
 from harness.families import configure_every_family
 
 FILE_LIMIT = 64
@@ -30,6 +30,15 @@ def test_more_consoles_are_captured_than_the_soft_limit_has_files(serve, make_bo
         server.data("read_serial_log", device_id=id, duration_ms=0)
     assert [each["state"] for each in server.list_devices()["devices"]] == (
         ["capturing"] * len(boards))
+
+
+def test_flashes_take_turns_under_a_low_hard_limit(serve, make_board):
+    flash = shell("sleep 0.05", sandbox=False, then_reset=True)
+    devices = [serial_device(make_board(), f"board{n}", flash=flash,
+                             reset=shell(":", sandbox=False)) for n in range(24)]
+    server = serve(*devices, prefix=["prlimit", f"--nofile={FILE_LIMIT}"])
+    reply = server.call("flash_firmware", devices=["*"])
+    assert [each["ok"] for each in reply["data"]["results"]] == [True] * len(devices)
 
 
 @pytest.mark.parametrize("keys", [{}, {"sandbox": False}], ids=["confined", "unconfined"])

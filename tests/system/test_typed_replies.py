@@ -202,9 +202,12 @@ def test_echo_colour_and_bad_bytes_are_taken_out(ask):
     assert envelope["data"] == ["green", "\ufffd"]
 
 
-def test_the_cfg_s_encoding_goes_both_ways(typed, instrument):
-    instrument.answers["\xb5"] = b"5 \xb0C\n"
-    assert typed({"µ": answered("text")}, cfg={"encoding": "latin-1"}).ok("µ")["value"] == "5 °C"
+@pytest.mark.parametrize("encoding, text", [("latin-1", "5 °C"), ("cp1252", "5 °C – 3 €")])
+def test_the_cfg_s_encoding_goes_both_ways(typed, instrument, encoding, text):
+    instrument.answers[text.encode(encoding).decode("latin-1")] = f"{text}!\n".encode(encoding)
+    device = typed({text: answered("text")}, cfg={"encoding": encoding})
+    assert device.ok(text)["value"] == f"{text}!"
+    assert f"that {encoding} lacks" in device.refused("Ω")["error"]
 
 
 # The end of a reply

@@ -184,6 +184,11 @@ def test_the_device_s_own_profile_wins_unless_it_is_older(device, instrument, re
     assert (data["revision"], data["source"]) == (kept, source)
 
 
+def test_a_slash_command_is_not_sent_to_fetch_a_profile(device, instrument):
+    assert "slash command" in device.refused("/profile.load cmd=/nosuch")["error"]
+    assert instrument.received == b""
+
+
 def test_a_profile_is_saved_only_as_a_new_file(device, project):
     device.ok("/profile.save copy.json")
     assert json.loads((project.folder / "dev/copy.json").read_text())["commands"] == COMMANDS

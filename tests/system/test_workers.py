@@ -139,6 +139,23 @@ def test_hung_workers_are_replaced_and_stall_nobody_else(serve, make_board, stan
     assert [server.device(name)["restarts"] for name in boards] == [1, 1, 0]
 
 
+def test_a_worker_is_not_blamed_for_a_pause_of_the_supervisor(serve, board):
+    console = Console(serve(serial_device(board)))
+    server, worker = console.server, console.worker_pid
+    supervisor = server.supervisor_pid
+    os.kill(worker, signal.SIGSTOP)
+    reading = server.start_call("read_serial_log", device_id="dev", duration_ms=0)
+    server.sync()
+
+    os.kill(supervisor, signal.SIGSTOP)
+    os.kill(worker, signal.SIGCONT)
+    time.sleep(5.1)  # Past the worker's deadline.
+    os.kill(supervisor, signal.SIGCONT)
+
+    assert server.finish_call(reading)["ok"]
+    assert console.worker_pid == worker
+
+
 def test_server_exits_despite_a_hung_worker(serve, board):
     console = Console(serve(serial_device(board)))
     worker = console.worker_pid

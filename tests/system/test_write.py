@@ -179,6 +179,12 @@ def test_long_answer_keeps_its_end_within_the_budget(console, board):
     data = console.heard(writing)
     assert data["matched"] and data["output"].rstrip().endswith("end") and data["omitted_bytes"]
     assert len(console.server.messages[-1]["result"]["content"][0]["text"]) <= 32 * 1024
+    assert texts(console.take(1, cursor=data["omitted_cursor"])) == ['"quoted" \t line']
+
+
+def test_the_config_may_name_the_line_end(serve, board):
+    Console(serve(serial_device(board, serial={"eol": "crlf"}))).write("hi")
+    assert board.read_until(b"\n") == b"hi\r\n"
 
 
 # Taking turns

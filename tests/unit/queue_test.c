@@ -5,7 +5,8 @@
 #include "supervisor/fleet/queue.h"
 
 #define LOCK_COUNT 5
-#define HEAVY_MAX 2
+
+static const size_t limits[POOL_COUNT] = { [POOL_BUILDS] = 2, [POOL_FLASHES] = 1 };
 
 static struct user {
 	struct ticket ticket;
@@ -16,14 +17,15 @@ static struct user {
 /* The reference model: it conflicts with no holder, and with nobody who came earlier. */
 static bool may_run(const struct user *user)
 {
-	int heavy = 0;
+	size_t rivals = 0;
 	for (const struct user *other = users; other < users + COUNT(users); other++) {
 		if (other != user && (other->locks & user->locks) &&
 		    (other->ticket.granted || other->arrival < user->arrival))
 			return false;
-		heavy += other != user && other->ticket.granted && other->ticket.is_heavy;
+		rivals += other != user && other->ticket.granted &&
+			  other->ticket.pool == user->ticket.pool;
 	}
-	return !user->ticket.is_heavy || heavy < HEAVY_MAX;
+	return user->ticket.pool == POOL_UNLIMITED || rivals < limits[user->ticket.pool];
 }
 
 static bool shares_a_lock(const struct user *user)
@@ -54,7 +56,8 @@ static json_t *choose_locks(struct user *user)
 
 static void tickets_are_granted_exactly_when_they_may_run(void **state)
 {
-	queue_limit_heavy(HEAVY_MAX);
+	queue_limit(POOL_BUILDS, limits[POOL_BUILDS]);
+	queue_limit(POOL_FLASHES, limits[POOL_FLASHES]);
 	for (int round = 0; round < 5000; round++) {
 		struct user *user = &users[pick(COUNT(users))];
 		if (user->locks && !user->ticket.granted && !pick(3)) {
@@ -64,7 +67,7 @@ static void tickets_are_granted_exactly_when_they_may_run(void **state)
 			user->locks = 0;
 		} else {
 			user->arrival = round;
-			queue_enter(&user->ticket, choose_locks(user), pick(2), on_grant);
+			queue_enter(&user->ticket, choose_locks(user), pick(POOL_COUNT), on_grant);
 		}
 		ev_run(EV_DEFAULT, EVRUN_NOWAIT);
 		for (user = users; user < users + COUNT(users); user++)

@@ -25,7 +25,7 @@ struct expecting {
 	struct echo echo;
 	struct buffer output; /* Plain, whole lines. */
 	size_t unsearched;
-	uint64_t dropped;
+	uint64_t dropped, lost;
 };
 
 static void release_expecting(struct watch *watch)
@@ -106,6 +106,8 @@ static void finish(struct expecting *expecting, bool matched)
 	json_object_set(result, "from", json_object_get(expecting->watch.request->body, "cursor"));
 	if (expecting->dropped)
 		set_int(result, "omitted_bytes", (int64_t)expecting->dropped);
+	if (expecting->lost)
+		set_int(result, "lost_bytes", (int64_t)expecting->lost);
 	if (expecting->wants_hex)
 		add_hex(result, expecting->from);
 	set_flag(result, "hid_echo", expecting->echo.was_hidden);
@@ -153,6 +155,8 @@ static void step(struct watch *watch)
 	for (struct item item; lines_next(lines, &item);) {
 		if (item.kind == ITEM_LINE)
 			add_line(expecting, &item);
+		else if (item.kind == ITEM_LOSS)
+			expecting->lost += item.length;
 		if (expecting->unsearched < SEARCH_EVERY)
 			continue;
 		if (!search(expecting))

@@ -138,8 +138,10 @@ static void store(struct log *log, enum record_kind kind, const char *bytes, siz
 		log->end.phase = bytes[length - 1] == '\n'   ? AT_LINE_START
 				 : bytes[length - 1] == '\r' ? AFTER_CR
 							     : MID_LINE;
-	if (!is_stored)
-		save_end(log);
+	if (is_stored)
+		return;
+	log->refused_bytes += kind == RECORD_DATA ? length : 0;
+	save_end(log);
 }
 
 void log_append(struct log *log, const char *bytes, size_t length, int64_t time_ms)

@@ -28,6 +28,7 @@ struct log {
 	/* A ring of the latest records, so that a reader who is nearly up to date need not scan. */
 	struct log_bookmark bookmarks[8];
 	unsigned bookmarks_made;
+	uint64_t refused_bytes; /* By the disk, since the log was opened. */
 	struct cursor end;
 	struct cursor boot; /* Just before the latest flash or reset; else the very start. */
 };

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/message.h"
 #include "proto/text.h"
 
 #define EVIDENCE_LINES_MAX 16
-#define EVIDENCE_LENGTH_MAX 300
 #define FRAMES_MAX 48
 #define DETAILS_MAX 3
 #define PLAIN_LINES_AFTER_FAULT 2

@@ -145,6 +145,7 @@ void story_note_ready(struct story *story)
 	if (!story->has_been_ready)
 		excuse_commands_resets(story);
 	story->has_been_ready = true;
+	story->may_lack_output = false;
 	release_json(&story->bootloader); /* It has been left, or is what was awaited. */
 }
 
@@ -380,9 +381,10 @@ static void add_mark(struct story *story, const struct item *mark)
 	OWNED(text) char *detail =
 		xasprintf("%.*s", (int)(mark->length - type_size), type + type_size);
 	story->is_unplugged = same_text(type, "unplug");
-	story->has_gap |= same_text(type, "restart") || same_text(type, "unrecorded");
-	story->may_lack_output |= same_text(type, "reopen") || same_text(type, "replug") ||
-				  same_text(type, "overflow");
+	bool is_gap = same_text(type, "restart") || same_text(type, "unrecorded");
+	story->has_gap |= is_gap;
+	story->may_lack_output |= is_gap || same_text(type, "reopen") ||
+				  same_text(type, "replug") || same_text(type, "overflow");
 	story->was_released |= same_text(detail, GAP_AFTER_RELEASE);
 	if (log_mark_is_boot(type))
 		start_over(story, mark);
@@ -402,5 +404,7 @@ void story_add(struct story *story, const struct item *item, const char *plain)
 		add_mark(story, item);
 	} else {
 		story->has_gap = true;
+		story->lost_bytes += item->length;
+		story->has_hole |= item->length && (story->cause[0] || story->line_count);
 	}
 }

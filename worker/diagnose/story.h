@@ -17,7 +17,9 @@ struct story {
 	char cause[16]; /* That mark's type; empty without one. */
 	int64_t cause_ms;
 	bool has_gap;
-	bool may_lack_output; /* The port was closed, or its buffer was full. */
+	bool may_lack_output; /* It has gone unheard for a while, and no ready line has followed. */
+	uint64_t lost_bytes;  /* Heard, but not in the log. */
+	bool has_hole;        /* Those are not just the oldest, which give way to the new. */
 	bool is_unplugged, was_released;
 	uint64_t line_count, byte_count, odd_bytes;
 	int64_t last_ms;

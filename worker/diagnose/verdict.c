@@ -1,5 +1,6 @@
 #include "worker/diagnose/verdict.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -300,6 +301,12 @@ static json_t *judge(const struct judging *judging)
 		return verdict("BOOTLOADER", get_text(story->bootloader, "message"), next_step,
 			       story->recent);
 	}
+	if (story->has_hole || (story->lost_bytes && !story->line_count))
+		return verdict("UNKNOWN",
+			       "a part of its output was lost, and may have held a fault",
+			       "Make room on the state folder's disk, or raise log_mb. Then reset "
+			       "it, and diagnose again.",
+			       story->recent);
 	if (judging->ready ? is_ready(judging) : judging->succession.has_news)
 		return judge_running(judging);
 	return judge_unready(judging);
@@ -326,9 +333,13 @@ static char *caveat(const struct judging *judging)
 				 rules_broken(story->rules));
 	if (is_garbled(judging))
 		return xstrdup("most of the output is not plain text; check serial.baudrate");
-	if (story->may_lack_output && !is_ready(judging) && !story_fault(story))
-		return xstrdup("output may be missing, since the port was closed or its buffer was "
-			       "full for a while; reset the board and diagnose it to be sure");
+	if (story->lost_bytes && !story_fault(story))
+		return xasprintf("the log lacks %" PRIu64 " bytes of the output since the board "
+				 "was started, so a fault among them is not seen",
+				 story->lost_bytes);
+	if (story->may_lack_output && !story_fault(story))
+		return xstrdup("output may be missing, since the port went unread for a while; "
+			       "reset the board and diagnose it to be sure");
 	if (judging->succession.has_dropped_faults)
 		return xstrdup(
 			"faults that came while the command was still running were taken for "

@@ -2,13 +2,14 @@
 
 #include <string.h>
 
+#include "config/micros/feature_record.h"
 #include "proto/text.h"
 #include "worker/micros/literal.h"
 
-#define MODULES_MAX 128
-#define MODULE_NAME_MAX 64
-#define FUNCTIONS_MAX 128
-#define SIGNATURE_MAX 256
+/* What a board may tell us; a cache may hold more. */
+#define LEARNT_MODULES_MAX 128
+#define LEARNT_FUNCTIONS_MAX 128
+#define LEARNT_SIGNATURE_MAX 256
 
 /* The last line, since a module may print as it loads. */
 static json_t *parse_last_line(const char *lines)
@@ -24,7 +25,7 @@ json_t *features_modules(const struct buffer *lines, struct error *err)
 	for (char *quote = list; (quote = strchr(quote, '\''));)
 		*quote = '"';
 	OWNED(json) json_t *names = parse_last_line(list);
-	bool is_sound = json_is_array(names) && json_array_size(names) <= MODULES_MAX;
+	bool is_sound = json_is_array(names) && json_array_size(names) <= LEARNT_MODULES_MAX;
 	size_t index;
 	const json_t *name;
 	json_array_foreach(names, index, name)
@@ -32,7 +33,8 @@ json_t *features_modules(const struct buffer *lines, struct error *err)
 	if (is_sound)
 		return TAKE(names);
 	fail(err, ERR_COMMAND, "Run `modules` to see what it says.",
-	     "The board did not answer `modules` with a list of at most %d names.", MODULES_MAX);
+	     "The board did not answer `modules` with a list of at most %d names.",
+	     LEARNT_MODULES_MAX);
 	return NULL;
 }
 
@@ -40,9 +42,9 @@ static void add_signature(json_t *functions, const char *text, size_t *room)
 {
 	OWNED(text) char *signature = text_trimmed(text);
 	size_t name_length = literal_name_length(signature);
-	size_t length = text_head_within(signature, strlen(signature), SIGNATURE_MAX);
+	size_t length = text_head_within(signature, strlen(signature), LEARNT_SIGNATURE_MAX);
 	if (!name_length || (signature[name_length] && signature[name_length] != ' ') ||
-	    json_array_size(functions) >= FUNCTIONS_MAX || length > *room)
+	    json_array_size(functions) >= LEARNT_FUNCTIONS_MAX || length > *room)
 		return;
 	*room -= length;
 	json_array_append_new(functions, text_json(signature, length));
@@ -78,7 +80,7 @@ static json_t *add_module(json_t *modules, const char *name)
 		if (same_text(get_text(module, "name"), name))
 			return NULL;
 	}
-	if (json_array_size(modules) >= MODULES_MAX || strlen(name) > MODULE_NAME_MAX)
+	if (json_array_size(modules) >= LEARNT_MODULES_MAX || strlen(name) > MODULE_NAME_MAX)
 		return NULL;
 	json_t *functions = json_array();
 	json_array_append_new(modules, json_pack("{ss so}", "name", name, "functions", functions));

@@ -252,7 +252,7 @@ static bool run_named(struct run *run, struct entry *entry, json_t *texts)
 	return succeeded;
 }
 
-/* Each line would have its own reply, and a slash command among them must not reach the device. */
+/* Each line would have its own reply. */
 static bool refuse_lines(struct run *run, const char *text)
 {
 	bool was_rehearsal = run->is_rehearsal;
@@ -283,11 +283,20 @@ static bool is_only_a_name(const struct match *match)
 							 : match->by_name && match->is_whole;
 }
 
+bool device_line_check(struct run *run, const char *line)
+{
+	return !starts_with(line + strspn(line, " \t"), talk_text("cmd_prefix")) ||
+	       fail(&run->err, ERR_ARGUMENT, "Give it as the command itself, or send it with /raw.",
+		    "A slash command cannot stand in for a line to the device");
+}
+
 bool device_line_run(struct run *run, const char *written, const json_t *arguments)
 {
 	OWNED(text) char *line = unwrapped(written);
-	if (strpbrk(line, "\r\n") || starts_with(line, talk_text("cmd_prefix")))
+	if (strpbrk(line, "\r\n"))
 		return refuse_lines(run, line);
+	if (!device_line_check(run, line))
+		return false;
 	OWNED(match) struct match match = rulebook_match(talk.active, line);
 	struct entry *entry = match.entry;
 	bool has_arguments = json_object_size(arguments);

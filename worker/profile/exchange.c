@@ -327,12 +327,22 @@ static void close_exchange(const struct hearing *hearing, bool was_stopped)
 	note_debt(hearing, is_answered, was_stopped);
 }
 
+bool exchange_fail_as_lost(struct run *run)
+{
+	return fail(&run->err, ERR_STORAGE, "Make room on the state folder's disk.",
+		    "It was sent, but the log lost a part of the reply");
+}
+
 static bool hear_out(struct run *run, struct reply *reply)
 {
 	struct hearing hearing = { run, reply,
 				   .deadline_ms = clock_steady_ms() + reply->awaited.timeout_ms };
 	reply->habit = reply->awaited.keeps_echo ? ECHO_UNKNOWN : habit;
+	uint64_t refused_bytes = console_log(NULL)->refused_bytes;
 	bool succeeded = gather(&hearing);
+	if (succeeded && reply->awaited.format != FORMAT_NONE &&
+	    console_log(NULL)->refused_bytes > refused_bytes)
+		succeeded = exchange_fail_as_lost(run);
 	if (succeeded)
 		settle_doubt(&hearing);
 	else

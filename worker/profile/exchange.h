@@ -14,6 +14,8 @@ bool exchange_run(struct run *run, const char *line, const struct awaited *await
 bool exchange_send(struct run *run, const char *line);
 /* The same for a profile's command, whose echo is no event. */
 bool exchange_send_command(struct run *run, const char *line);
+/* For a reply that the disk has refused. Returns false. */
+bool exchange_fail_as_lost(struct run *run);
 
 /* Before any send: lets the answer to an earlier one arrive, as events. */
 bool exchange_await_quiet(struct run *run);

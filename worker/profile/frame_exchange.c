@@ -115,8 +115,7 @@ static bool read_reply(struct run *run, const struct cursor *start, struct buffe
 	for (struct record record;
 	     out->length < FRAME_REPLY_BYTES_MAX && reader_next(&reader, &record);) {
 		if (record.kind == RECORD_LOSS)
-			return fail(&run->err, ERR_STORAGE, "Check the disk's free space.",
-				    "The frame was sent, but the log lost a part of the reply");
+			return exchange_fail_as_lost(run);
 		if (record.kind == RECORD_DATA)
 			buffer_add(out, record.bytes,
 				   MIN(record.length, FRAME_REPLY_BYTES_MAX - out->length));

@@ -5,6 +5,7 @@
 #include "config/profile/profile.h"
 #include "proto/file.h"
 #include "proto/text.h"
+#include "worker/profile/device_line.h"
 #include "worker/profile/exchange.h"
 #include "worker/profile/folder.h"
 #include "worker/profile/slash.h"
@@ -41,7 +42,7 @@ static json_t *fetch(struct run *run, const char *command)
 {
 	OWNED(text) char *line = variables_expand(run, command);
 	OWNED(reply) struct reply reply = { 0 };
-	if (!line ||
+	if (!line || !device_line_check(run, line) ||
 	    !exchange_run(run, line,
 			  &(struct awaited){ .format = FORMAT_JSON, .timeout_ms = FETCH_MS }, false,
 			  &reply) ||
@@ -58,9 +59,11 @@ static json_t *fetch(struct run *run, const char *command)
 static bool show_info(struct run *run, const struct words *words)
 {
 	json_t *info = status_of_profile();
+	const char *revision = get_text(info, "revision") ?: "";
 	if (talk.active)
-		run_say(run, "%s: revision %s, %zu commands", talk.active->source,
-			get_text(info, "revision"), talk.active->count);
+		run_say(run, "%s: revision %s, %zu command%s", talk.active->source,
+			*revision ? revision : "not given", talk.active->count,
+			talk.active->count == 1 ? "" : "s");
 	else
 		run_say(run, "No profile is loaded.");
 	return run_set_value(run, json_incref(json_object_get(info, "revision"))) &&

@@ -40,6 +40,10 @@ static bool fail_to_enter(const char *cwd, struct error *err)
 		return fail(err, ERR_COMMAND, hint, "cwd does not exist: %s", cwd);
 	if (errno == EACCES && geteuid() == 0)
 		hint = "Jobs run without root's privileges. Run boardmux as the folder's owner.";
+	else if (errno == EACCES)
+		hint = "Let the user that boardmux runs as enter it. The system service sees no "
+		       "home "
+		       "folder, so keep its projects in /srv/boardmux.";
 	return fail(err, ERR_COMMAND, hint, "cannot enter cwd %s: %m", cwd);
 }
 

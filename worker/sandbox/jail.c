@@ -266,8 +266,10 @@ static void report(void)
 	if (get_flag(jail.spec, "is_board"))
 		set_text(jail.record, "first_errors", drain_first_errors());
 	OWNED(text) char *path = xasprintf("%s/exit.json", get_text(jail.spec, "folder"));
-	if (!file_save_json(path, jail.record))
-		warn("its result could not be stored, so wait_job may not have it");
+	if (!file_save_json(path, jail.record)) {
+		warn("its result could not be stored, so a later supervisor may not have it");
+		json_object_del(jail.record, "version"); /* Only a stored record has one. */
+	}
 	channel_send(&jail.channel, MSG_ENDED, 0, jail.record);
 	outbox_finish(&jail.channel.outbox, TERM_GRACE_MS);
 }
