@@ -19,8 +19,8 @@
  * A USB adapter hands over a few bytes every millisecond, and waking for each costs more than the
  * bytes do. So a steady stream is read on a timer, if it cannot fill the kernel's buffer meanwhile.
  */
-#define BATCH_MS 10
-#define BATCH_BYTES_MAX 1536
+#define BATCH_MS 20
+#define BATCH_BYTES_MAX 2048
 #define STEADY_READS 32
 #define STEADY_WITHIN_MS 100
 
