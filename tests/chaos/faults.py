@@ -134,7 +134,7 @@ class Faults:
     def _stop(self, role):
         if not (target := self._target(role)):
             return
-        if role == "worker" and self._draw % 4 == 0:
+        if role in ("worker", "supervisor") and self._draw % 4 == 0:
             self._lasts_s = self._longest_stop_s
         self._note(f"stop {role} {target.pid}", lambda: target.end_with(signal.SIGCONT))
         target.signal(signal.SIGSTOP)
