@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -44,6 +45,8 @@ int take_fd(int *fd);
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xrealloc(void *memory, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xvasprintf(const char *format, va_list args)
+	__attribute__((format(printf, 1, 0), returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
 
 /* Equality of strings, either of which may be NULL. */

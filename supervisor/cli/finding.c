@@ -8,11 +8,9 @@ static const char *const level_names[] = { [FINE] = "ok", [NOTE] = "note", [PROB
 
 void finding_add(json_t *findings, enum level level, const char *fix, const char *format, ...)
 {
-	OWNED(text) char *message = NULL;
 	va_list args;
 	va_start(args, format);
-	if (vasprintf(&message, format, args) < 0)
-		abort();
+	OWNED(text) char *message = xvasprintf(format, args);
 	va_end(args);
 	json_t *finding = json_pack("{ss}", "level", level_names[level]);
 	set_text(finding, "message", message);

@@ -44,16 +44,12 @@ void terminal_print(FILE *stream, enum style style, const char *format, ...)
 	static const char *const codes[] = {
 		[BOLD] = "1", [FAINT] = "2", [GOOD] = "1;32", [WARNING] = "33", [BAD] = "1;31",
 	};
-	char *text = NULL;
 	va_list args;
 	va_start(args, format);
-	int length = vasprintf(&text, format, args);
+	OWNED(text) char *text = xvasprintf(format, args);
 	va_end(args);
-	if (length < 0)
-		return;
 	OWNED(buffer) struct buffer plain = { 0 };
-	text_add_plain(&plain, text, length);
-	free(text);
+	text_add_plain(&plain, text, strlen(text));
 
 	if (style != PLAIN && terminal_wants_colour(stream))
 		fprintf(stream, "\033[%sm%s\033[0m", codes[style], plain.data);

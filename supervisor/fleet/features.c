@@ -167,9 +167,7 @@ static json_t *digest_manual(json_t *root)
 		json_object_foreach(module, name, function) {
 			OWNED(text) char *doc = text_trimmed(get_text(function, "doc") ?: "");
 			if (*doc)
-				file_under(section, name,
-					   text_json(doc,
-						     text_head_within(doc, strlen(doc), DOC_MAX)));
+				file_under(section, name, text_json_within(doc, DOC_MAX));
 		}
 		file_under(manual, module_name, section);
 	}

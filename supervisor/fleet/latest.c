@@ -164,7 +164,7 @@ static json_t *first_error(const json_t *diagnosis)
 		const char *file = get_text(diagnostic, "file") ?: "";
 		const char *slash = strrchr(file, '/');
 		const char *rest = slash ? text + (slash - file) + 1 : text;
-		return text_json(rest, text_head_within(rest, strlen(rest), VERDICT_MESSAGE_MAX));
+		return text_json_within(rest, VERDICT_MESSAGE_MAX);
 	}
 	return NULL;
 }

@@ -55,7 +55,7 @@ static const char *note_in(const json_t *notes, const struct device_config *devi
 
 static json_t *shown(const char *note)
 {
-	return text_json(note, text_head_within(note, strlen(note), NOTE_MAX));
+	return text_json_within(note, NOTE_MAX);
 }
 
 json_t *note_json(const struct notes *notes, const struct device_config *device)
