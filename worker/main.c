@@ -81,7 +81,7 @@ static void serve_console(const json_t *setup)
 		json_object_set_new(hello, "port_error", error_to_json(&err));
 	output_init(get_text(setup, "folder"));
 	gate_init(get_text(console, "log_folder"));
-	exchange_inherit(get_int(setup, "command_cut_ms"));
+	exchange_inherit(get_text(console, "log_folder"));
 	OWNED(json) json_t *files = folder_init(json_object_get(console, "files"));
 	confine_worker(get_text(setup, "folder"), get_text(console, "log_folder"), files);
 	link_announce(MSG_HELLO, hello);

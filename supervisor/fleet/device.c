@@ -42,7 +42,6 @@ static json_t *worker_setup(struct worker *worker, int *extra_fd)
 	/* Its rights can name only what exists. */
 	state_make(device->folder, &(struct error){ 0 });
 	set_text(setup, "folder", device->folder);
-	set_int(setup, "command_cut_ms", worker->command_cut_ms);
 	return setup;
 }
 

@@ -181,8 +181,6 @@ static void recall_requests(struct worker *worker, bool crashed)
 		exchange->sent = false;
 		timer_stop(&exchange->deadline);
 		exchange->is_in_doubt = !may_repeat(exchange->type, crashed);
-		if (exchange->type == MSG_COMMAND)
-			worker->command_cut_ms = clock_steady_ms();
 		/* A subscription outlives any number of workers. */
 		if (exchange->is_in_doubt || (crashed && exchange->until_ms != NEVER &&
 					      ++exchange->crashes == CRASHES_PER_REQUEST_MAX))

@@ -45,8 +45,7 @@ struct worker {
 	struct child child;
 	ev_timer timer; /* Its meaning depends on the state. */
 	int64_t up_since_ms;
-	int64_t busy_until_ms;  /* When a request last ended. */
-	int64_t command_cut_ms; /* When one last ended in the middle of a profiled command, or 0. */
+	int64_t busy_until_ms; /* When a request last ended. */
 	unsigned restarts, quick_crashes;
 	char fault[256];      /* Why the latest one died, as in "was killed by SIGSEGV". */
 	struct error refusal; /* The answer to all requests while parked or retired. */

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from harness import (
-    PATIENCE_S, SUCCEED, Console, event_types, serial_device, shell, texts, wait_until,
+    PATIENCE_S, SUCCEED, Console, Typed, alive, event_types, serial_device, shell, texts,
+    wait_until,
 )
 from harness.instrument import answered, event_lines
 
@@ -183,6 +184,25 @@ def test_reply_that_a_killed_worker_awaited_is_not_the_next_commands(typed, inst
     device.kill_worker()
     device.finish(call)
 
+    is_replaced.set()
+    reply = device.ok("get")
+
+    assert (reply["value"], event_lines(reply)) == ("new", ['"old"'])
+
+
+def test_reply_that_a_killed_supervisor_awaited_is_not_the_next_commands(typed, instrument, serve):
+    is_replaced = threading.Event()
+    instrument.answers["slow"] = lambda match: is_replaced.wait(PATIENCE_S) and [0.2, '"old"\n']
+    instrument.answers["get"] = '"new"\n'
+    device = typed({"slow": answered("json"), "get": answered("json")})
+    device.start("slow")
+    instrument.await_bytes(b"slow\r")
+    worker = device.server.device("dev")["worker_pid"]
+    device.server.process.kill()
+    wait_until(lambda: not alive(worker), "the worker to end")
+
+    device = Typed(serve())
+    Console(device.server)
     is_replaced.set()
     reply = device.ok("get")
 

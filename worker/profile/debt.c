@@ -1,8 +1,11 @@
 #include "worker/profile/debt.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "proto/clock.h"
+#include "proto/file.h"
 #include "worker/console/console.h"
 
 #define LATE_GRACE_MS_MIN 2000
@@ -10,7 +13,9 @@
 #define UNASKED_GRACE_MS 500
 #define FALLEN_SILENT_MS 250
 #define LASTS_MS 30000
+#define OWED_FILE "owed.v1"
 
+static char *store;
 static struct reply owed; /* Zeroed if there is none. */
 static int64_t awaited_until_ms, forgiven_at_ms;
 static int64_t patient_until_ms; /* For a command whose own reply could be mistaken. */
@@ -85,11 +90,28 @@ void debt_note_terminator(const struct reply *reply, int64_t deadline_ms)
 	is_terminator_only = true;
 }
 
-void debt_note_inherited(int64_t sent_ms)
+bool debt_inherit(const char *folder)
 {
-	int64_t grace_ms = sent_ms + LATE_GRACE_MS_MIN - clock_steady_ms();
-	if (grace_ms > 0)
-		note(&(struct awaited){ .format = FORMAT_TEXT }, "", grace_ms, 0);
+	store = xasprintf("%s/" OWED_FILE, folder);
+	OWNED(fd) int fd = open(store, O_RDONLY | O_CLOEXEC);
+	int64_t until_ms = 0;
+	int64_t now_ms = clock_steady_ms();
+	if (fd < 0 || read(fd, &until_ms, sizeof(until_ms)) != sizeof(until_ms) ||
+	    until_ms <= now_ms)
+		return false;
+	note(&(struct awaited){ .format = FORMAT_TEXT }, "",
+	     MIN(LATE_GRACE_MS_MIN, until_ms - now_ms), 0);
+	return true;
+}
+
+/* In place, which a full disk allows. */
+void debt_bequeath(int64_t deadline_ms)
+{
+	int64_t until_ms = deadline_ms    ? deadline_ms + LATE_GRACE_MS_MIN
+			   : debt_reply() ? debt_awaited_until(true)
+					  : 0;
+	OWNED(fd) int fd = store ? open(store, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+	file_write_all(fd, &until_ms, sizeof(until_ms));
 }
 
 /* All but the terminator came, some time ago. */

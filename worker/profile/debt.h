@@ -13,8 +13,11 @@ void debt_note_terminator(const struct reply *reply, int64_t deadline_ms);
 /* For what nobody waited for: any line, or a command that should give no answer. */
 void debt_note_unasked(enum format format, int64_t sent_ms);
 void debt_await_echo(const char *line);
-/* For a command that an earlier worker may have sent by then, on the steady clock. */
-void debt_note_inherited(int64_t sent_ms);
+
+/* A debt outlives a worker that is killed, by a file in `folder`. Returns whether one was left. */
+bool debt_inherit(const char *folder);
+/* Before a command, with its deadline on the steady clock; and after it, with 0. */
+void debt_bequeath(int64_t deadline_ms);
 
 const struct reply *debt_reply(void); /* NULL if none is owed. */
 /* On the steady clock: how long the next send is to wait for it, at most. */

@@ -69,12 +69,10 @@ void exchange_note_written(bool has_expect)
 	was_expected = has_expect;
 }
 
-void exchange_inherit(int64_t cut_ms)
+void exchange_inherit(const char *folder)
 {
-	if (!cut_ms)
-		return;
-	ear_observe_strays(on_stray);
-	debt_note_inherited(cut_ms);
+	if (folder && debt_inherit(folder))
+		ear_observe_strays(on_stray);
 }
 
 /* When the silence will have been long enough, if nothing more comes. NEVER if none can end it. */

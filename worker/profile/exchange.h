@@ -23,5 +23,5 @@ bool exchange_await_quiet(struct run *run);
 void exchange_note_sent(bool is_awaited);
 void exchange_note_written(bool has_expect); /* The same for write_serial. */
 void exchange_forget(void);                  /* Before a rulebook is freed. */
-/* An earlier worker ended in a command at that steady time, or 0. Its reply may yet come. */
-void exchange_inherit(int64_t cut_ms);
+/* Takes over any reply that was owed to an earlier worker, from `folder`, which may be NULL. */
+void exchange_inherit(const char *folder);

@@ -7,6 +7,7 @@
 #include "proto/text.h"
 #include "worker/console/commands.h"
 #include "worker/console/console.h"
+#include "worker/profile/debt.h"
 #include "worker/profile/device_line.h"
 #include "worker/profile/envelope.h"
 #include "worker/profile/exchange.h"
@@ -87,10 +88,8 @@ static json_t *result_for(json_t *reply, json_t *heard)
 			 heard);
 }
 
-void requests_command(struct request *request)
+static void answer_command(struct request *request)
 {
-	if (!prepare(request))
-		return;
 	const json_t *body = request->body;
 	const char *command = get_text(body, "command");
 	int64_t began_us = clock_steady_us();
@@ -121,6 +120,15 @@ void requests_command(struct request *request)
 	json_object_set(result, "port_wish", run.port_wish);
 	set_flag(result, "port_failed", !succeeded && run.err.kind == ERR_PORT);
 	request_reply(request, result);
+}
+
+void requests_command(struct request *request)
+{
+	if (!prepare(request))
+		return;
+	debt_bequeath(clock_steady_ms() + get_int(request->body, "timeout_ms"));
+	answer_command(request);
+	debt_bequeath(0);
 }
 
 void requests_write(struct request *request)
