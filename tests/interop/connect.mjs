@@ -1,5 +1,14 @@
 // Puts the two official clients behind one interface, so that every scenario runs on both.
 
+// The newer client calls this, and Debian 12's Node.js 18 lacks it.
+if (!Array.prototype.toReversed) {
+  Object.defineProperty(Array.prototype, 'toReversed', {
+    value() {
+      return [...this].reverse();
+    },
+  });
+}
+
 const IDENTITY = { name: 'boardmux-interop', version: '1' };
 
 const offering = (onQuestion) => (onQuestion ? { capabilities: { elicitation: {} } } : {});
