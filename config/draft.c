@@ -100,21 +100,11 @@ static void add_project(struct draft *draft, json_t *device, const json_t *kind,
 		 "included. Remove its `sandbox` if you flash another way.");
 }
 
-static bool is_taken(const struct draft *draft, const char *id)
-{
-	size_t index;
-	json_t *device;
-	json_array_foreach(draft->devices, index, device) {
-		if (same_text(get_text(device, "device_id"), id))
-			return true;
-	}
-	return false;
-}
-
 static json_t *free_id(const struct draft *draft, const char *name)
 {
 	json_t *id = json_sprintf("%.*s", ID_MAX, name);
-	for (int number = 2; is_taken(draft, json_string_value(id)); number++) {
+	for (int number = 2; find_item(draft->devices, "device_id", json_string_value(id));
+	     number++) {
 		json_decref(id);
 		id = json_sprintf("%.*s-%d", ID_MAX, name, number);
 	}

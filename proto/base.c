@@ -126,6 +126,17 @@ bool get_flag(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
+json_t *find_item(const json_t *array, const char *key, const char *text)
+{
+	size_t index;
+	json_t *item;
+	json_array_foreach(array, index, item) {
+		if (same_text(get_text(item, key), text))
+			return item;
+	}
+	return NULL;
+}
+
 void set_int(json_t *object, const char *key, int64_t value)
 {
 	json_object_set_new(object, key, json_integer(value));

@@ -62,6 +62,9 @@ const char *get_text(const json_t *object, const char *key);
 int64_t get_int(const json_t *object, const char *key);
 bool get_flag(const json_t *object, const char *key);
 
+/* The first object in `array` whose `key` is `text`; NULL if there is none. */
+json_t *find_item(const json_t *array, const char *key, const char *text);
+
 void set_int(json_t *object, const char *key, int64_t value);
 void set_flag(json_t *object, const char *key, bool value);
 /* Repairs invalid UTF-8; NULL is stored as null. */

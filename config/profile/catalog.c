@@ -27,13 +27,7 @@ static const json_t *slash_commands(void)
 
 const json_t *catalog_slash_command(const char *name)
 {
-	size_t index;
-	json_t *row;
-	json_array_foreach(slash_commands(), index, row) {
-		if (same_text(get_text(row, "name"), name))
-			return row;
-	}
-	return NULL;
+	return find_item(slash_commands(), "name", name);
 }
 
 static int compare_names(const void *a, const void *b)

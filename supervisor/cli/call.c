@@ -7,17 +7,6 @@
 
 #define TOOLS_HINT "`boardmux call help` lists the tools."
 
-static json_t *find_tool(const json_t *tools, const char *name)
-{
-	size_t index;
-	json_t *tool;
-	json_array_foreach(tools, index, tool) {
-		if (same_text(get_text(tool, "name"), name))
-			return tool;
-	}
-	return NULL;
-}
-
 static void list_tools(FILE *stream, const json_t *tools)
 {
 	terminal_print(stream, PLAIN, "Usage: boardmux call TOOL [JSON or KEY=VALUE...]\n\n");
@@ -58,7 +47,7 @@ static void explain_tool(const json_t *tool)
 static int help(json_t *tools, const struct options *options)
 {
 	const char *name = options->word_count > 1 ? options->words[1] : NULL;
-	json_t *subject = name ? find_tool(tools, name) : tools;
+	json_t *subject = name ? find_item(tools, "name", name) : tools;
 	struct error err;
 	if (!subject) {
 		fail(&err, ERR_ARGUMENT, TOOLS_HINT, "unknown tool: %s", name);
@@ -123,7 +112,7 @@ static int report(const json_t *result, const struct options *options)
 static int call(struct session *session, const json_t *tools, const struct options *options)
 {
 	struct error err;
-	const json_t *tool = find_tool(tools, options->words[0]);
+	const json_t *tool = find_item(tools, "name", options->words[0]);
 	json_t *arguments = arguments_parse(options->words + 1, options->word_count - 1,
 					    json_object_get(tool, "inputSchema"), &err);
 	if (!arguments)

@@ -74,17 +74,6 @@ static void examine_modem_manager(const struct doctor *doctor, json_t *findings)
 			    runs ? "running" : "installed");
 }
 
-static bool has_port(const struct doctor *doctor, const char *usb_socket)
-{
-	size_t index;
-	json_t *adapter;
-	json_array_foreach(doctor->adapters, index, adapter) {
-		if (same_text(get_text(adapter, "usb_socket"), usb_socket))
-			return true;
-	}
-	return false;
-}
-
 /* The ids of configured and attached adapters, each true if one is attached but has no port. */
 static json_t *ids_at_stake(const struct doctor *doctor)
 {
@@ -105,7 +94,7 @@ static json_t *ids_at_stake(const struct doctor *doctor)
 	json_array_foreach(devices, index, item) {
 		const char *usb_id = get_text(item, "usb_id");
 		if ((adapter_known(usb_id) || json_object_get(ids, usb_id)) &&
-		    !has_port(doctor, get_text(item, "usb_socket")))
+		    !find_item(doctor->adapters, "usb_socket", get_text(item, "usb_socket")))
 			set_flag(ids, usb_id, true);
 	}
 	return ids;

@@ -54,13 +54,8 @@ static void fail_visit(struct visit *visit, const struct error *err)
 
 static json_t *functions_in(const json_t *record, const char *module_name)
 {
-	size_t index;
-	json_t *module;
-	json_array_foreach(json_object_get(record, "modules"), index, module) {
-		if (same_text(get_text(module, "name"), module_name))
-			return json_object_get(module, "functions");
-	}
-	return NULL;
+	json_t *module = find_item(json_object_get(record, "modules"), "name", module_name);
+	return json_object_get(module, "functions");
 }
 
 /* For each module whose help failed. Gives a warning that names them, or NULL. */

@@ -74,13 +74,8 @@ json_t *features_functions(const struct buffer *lines, size_t *room)
 /* Gives its list of functions; NULL if it is there already, or passes a limit. */
 static json_t *add_module(json_t *modules, const char *name)
 {
-	size_t index;
-	json_t *module;
-	json_array_foreach(modules, index, module) {
-		if (same_text(get_text(module, "name"), name))
-			return NULL;
-	}
-	if (json_array_size(modules) >= LEARNT_MODULES_MAX || strlen(name) > MODULE_NAME_MAX)
+	if (find_item(modules, "name", name) || json_array_size(modules) >= LEARNT_MODULES_MAX ||
+	    strlen(name) > MODULE_NAME_MAX)
 		return NULL;
 	json_t *functions = json_array();
 	json_array_append_new(modules, json_pack("{ss so}", "name", name, "functions", functions));

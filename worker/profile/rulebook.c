@@ -92,24 +92,12 @@ bool entry_is_restricted(const struct entry *entry)
 
 const json_t *entry_argument(const struct entry *entry, const char *name)
 {
-	size_t index;
-	json_t *argument;
-	json_array_foreach(json_object_get(entry->json, "typed_args"), index, argument) {
-		if (same_text(get_text(argument, "name"), name))
-			return argument;
-	}
-	return NULL;
+	return find_item(json_object_get(entry->json, "typed_args"), "name", name);
 }
 
 const char *entry_spec(const struct entry *entry, const char *name)
 {
-	size_t index;
-	json_t *piece;
-	json_array_foreach(entry->pieces, index, piece) {
-		if (same_text(get_text(piece, "name"), name))
-			return get_text(piece, "spec");
-	}
-	return NULL;
+	return get_text(find_item(entry->pieces, "name", name), "spec");
 }
 
 struct regex *entry_regex(struct entry *entry, const char *key)
