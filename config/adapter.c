@@ -29,14 +29,14 @@ const json_t *adapter_known(const char *usb_id)
 static char *link_to(const char *node, const char *folder)
 {
 	OWNED(text) char *wanted = path_real(node);
-	OWNED(json) json_t *names = folder_list(folder);
+	OWNED(json) json_t *links = folder_paths(folder);
 	size_t index;
-	json_t *name;
-	json_array_foreach(names, index, name) {
-		OWNED(text) char *link = xasprintf("%s/%s", folder, json_string_value(name));
+	json_t *item;
+	json_array_foreach(links, index, item) {
+		const char *link = json_string_value(item);
 		OWNED(text) char *real = path_real(link);
 		if (same_text(real, wanted) && text_is_printable(link))
-			return TAKE(link);
+			return xstrdup(link);
 	}
 	return NULL;
 }

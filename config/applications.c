@@ -51,12 +51,11 @@ void applications_load(struct device_config *device, const json_t *section, cons
 
 static void list_folder(json_t *found, const char *folder, const char *pattern)
 {
-	OWNED(json) json_t *names = folder_list(folder);
+	OWNED(json) json_t *paths = folder_paths(folder);
 	size_t index;
 	json_t *item;
-	json_array_foreach(names, index, item) {
-		const char *name = json_string_value(item);
-		OWNED(text) char *path = xasprintf("%s/%s", folder, name);
+	json_array_foreach(paths, index, item) {
+		const char *path = json_string_value(item), *name = basename(path);
 		struct stat status;
 		if (json_object_size(found) < APPLICATIONS_MAX &&
 		    fnmatch(pattern, name, FNM_PERIOD) == 0 && stat(path, &status) == 0 &&

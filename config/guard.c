@@ -26,14 +26,14 @@ static json_t *markers_of(const char *folder, const char *config)
 	OWNED(text) char *real = path_real(config);
 	OWNED(text) char *key = key_of(config);
 	OWNED(text) char *real_key = key_of(real);
-	OWNED(json) json_t *names = folder_list(folder);
+	OWNED(json) json_t *present = folder_paths(folder);
 	json_t *paths = json_array();
 	size_t index;
 	json_t *item;
-	json_array_foreach(names, index, item) {
-		const char *name = json_string_value(item);
+	json_array_foreach(present, index, item) {
+		const char *name = basename(json_string_value(item));
 		if (strstr(name, key) || strstr(name, real_key))
-			json_array_append_new(paths, json_sprintf("%s/%s", folder, name));
+			json_array_append(paths, item);
 	}
 	return paths;
 }

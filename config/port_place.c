@@ -202,13 +202,12 @@ json_t *port_list_usb(void)
 
 json_t *usb_list_devices(void)
 {
-	OWNED(json) json_t *names = folder_list(USB_DEVICES);
+	OWNED(json) json_t *links = folder_paths(USB_DEVICES);
 	json_t *devices = json_array();
 	size_t index;
-	json_t *name;
-	json_array_foreach(names, index, name) {
-		OWNED(text) char *link = path_resolve(USB_DEVICES, json_string_value(name));
-		OWNED(text) char *usb_socket = path_real(link);
+	json_t *link;
+	json_array_foreach(links, index, link) {
+		OWNED(text) char *usb_socket = path_real(json_string_value(link));
 		if (number(usb_socket, "idVendor", 16)) /* Interfaces are listed there too. */
 			json_array_append_new(devices, describe_usb(usb_socket));
 	}

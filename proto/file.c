@@ -145,6 +145,18 @@ json_t *folder_list(const char *path)
 	return names;
 }
 
+json_t *folder_paths(const char *folder)
+{
+	json_t *items = folder_list(folder);
+	size_t index;
+	json_t *item;
+	json_array_foreach(items, index, item) {
+		OWNED(text) char *path = xasprintf("%s/%s", folder, json_string_value(item));
+		json_string_set_nocheck(item, path);
+	}
+	return items;
+}
+
 bool folder_make(const char *path)
 {
 	if (mkdir(path, 0700) == 0 || errno == EEXIST)

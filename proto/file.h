@@ -26,6 +26,8 @@ json_t *file_load_json(const char *path);
 
 /* The names in a folder, sorted, as a JSON array; empty if it cannot be read. */
 json_t *folder_list(const char *path);
+/* The same, each with the folder before it. */
+json_t *folder_paths(const char *folder);
 /* Makes a private folder, with any missing parents. */
 bool folder_make(const char *path);
 /* Removes a file or a tree. Follows no links. */

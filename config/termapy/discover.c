@@ -30,26 +30,24 @@ static char *find_root(const char *cwd, const char *cfg_dir)
 
 static void add_cfgs_in(json_t *paths, const char *folder)
 {
-	OWNED(json) json_t *names = folder_list(folder);
+	OWNED(json) json_t *present = folder_paths(folder);
 	size_t index;
 	json_t *item;
-	json_array_foreach(names, index, item) {
-		const char *name = json_string_value(item);
+	json_array_foreach(present, index, item) {
+		const char *name = basename(json_string_value(item));
 		if (name[0] != '.' && same_text(strrchr(name, '.'), ".cfg"))
-			json_array_append_new(paths, json_sprintf("%s/%s", folder, name));
+			json_array_append(paths, item);
 	}
 }
 
 static char *find_only(const char *root, struct error *err)
 {
-	OWNED(json) json_t *folders = folder_list(root);
+	OWNED(json) json_t *folders = folder_paths(root);
 	OWNED(json) json_t *paths = json_array();
 	size_t index;
 	json_t *item;
-	json_array_foreach(folders, index, item) {
-		OWNED(text) char *folder = xasprintf("%s/%s", root, json_string_value(item));
-		add_cfgs_in(paths, folder);
-	}
+	json_array_foreach(folders, index, item)
+		add_cfgs_in(paths, json_string_value(item));
 	if (json_array_size(paths) == 1)
 		return xstrdup(json_string_value(json_array_get(paths, 0)));
 	OWNED(buffer) struct buffer listed = { 0 };

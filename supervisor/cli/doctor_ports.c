@@ -73,11 +73,11 @@ static bool is_far_end(const struct port *port, pid_t pid)
 		return false;
 	OWNED(text) char *line = xasprintf("tty-index:\t%u\n", minor(port->status.st_rdev));
 	OWNED(text) char *folder = xasprintf("/proc/%d/fdinfo", pid);
-	OWNED(json) json_t *descriptors = folder_list(folder);
+	OWNED(json) json_t *descriptors = folder_paths(folder);
 	size_t index;
 	json_t *fd;
 	json_array_foreach(descriptors, index, fd) {
-		OWNED(text) char *path = path_resolve(folder, json_string_value(fd));
+		const char *path = json_string_value(fd);
 		OWNED(buffer) struct buffer info = { 0 };
 		if (file_read(path, 4 * KIB, &info) && strstr(buffer_text(&info), line))
 			return true;

@@ -30,13 +30,13 @@ static bool is_known(const char *file_name)
 /* Not at once, since a flash that outlived its supervisor may still be reading one. */
 static void remove_leftovers(const char *folder)
 {
-	OWNED(json) json_t *names = folder_list(folder);
+	OWNED(json) json_t *paths = folder_paths(folder);
 	size_t index;
-	json_t *name;
-	json_array_foreach(names, index, name) {
-		OWNED(text) char *path = xasprintf("%s/%s", folder, json_string_value(name));
+	json_t *item;
+	json_array_foreach(paths, index, item) {
+		const char *path = json_string_value(item);
 		struct stat status;
-		if (!is_known(json_string_value(name)) && lstat(path, &status) == 0 &&
+		if (!is_known(basename(path)) && lstat(path, &status) == 0 &&
 		    time(NULL) - status.st_mtime > LEFTOVER_AFTER_S)
 			file_remove(path);
 	}

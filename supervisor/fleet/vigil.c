@@ -49,10 +49,10 @@ static char *log_extent(const struct device *device)
 {
 	const struct device *console = fleet_console(device->config);
 	const char *folder = get_text(console->capture.settings, "log_folder");
-	OWNED(json) json_t *names = folder_list(folder);
-	for (size_t i = json_array_size(names); i-- > 0;) {
-		const char *name = json_string_value(json_array_get(names, i));
-		OWNED(text) char *path = xasprintf("%s/%s", folder, name);
+	OWNED(json) json_t *paths = folder_paths(folder);
+	for (size_t i = json_array_size(paths); i-- > 0;) {
+		const char *path = json_string_value(json_array_get(paths, i));
+		const char *name = basename(path);
 		struct stat status;
 		if (same_text(strrchr(name, '.'), ".seg") && stat(path, &status) == 0)
 			return xasprintf("%s %lld", name, (long long)status.st_size);

@@ -1,22 +1,23 @@
 #include "worker/sandbox/discard.h"
 
+#include <string.h>
+
 #include "proto/file.h"
 
 #define DEPTH_MAX 8
 
 static char *find_below(const char *folder, dev_t device, int depth_left)
 {
-	OWNED(json) json_t *names = depth_left ? folder_list(folder) : NULL;
+	OWNED(json) json_t *paths = depth_left ? folder_paths(folder) : NULL;
 	size_t index;
 	json_t *item;
-	json_array_foreach(names, index, item) {
-		const char *name = json_string_value(item);
-		OWNED(text) char *path = xasprintf("%s/%s", folder, name);
+	json_array_foreach(paths, index, item) {
+		const char *path = json_string_value(item), *name = basename(path);
 		struct stat status;
 		if (name[0] == '.' || lstat(path, &status) < 0 || status.st_dev != device)
 			continue;
 		if (S_ISREG(status.st_mode))
-			return TAKE(path);
+			return xstrdup(path);
 		char *found =
 			S_ISDIR(status.st_mode) ? find_below(path, device, depth_left - 1) : NULL;
 		if (found)

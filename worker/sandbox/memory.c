@@ -74,13 +74,11 @@ static void add_memfd(struct tally *tally, const char *handle)
 static void add_memfds(struct tally *tally, const char *pid)
 {
 	OWNED(text) char *folder = xasprintf("/proc/%s/fd", pid);
-	OWNED(json) json_t *names = folder_list(folder);
+	OWNED(json) json_t *handles = folder_paths(folder);
 	size_t index;
-	json_t *name;
-	json_array_foreach(names, index, name) {
-		OWNED(text) char *handle = path_resolve(folder, json_string_value(name));
-		add_memfd(tally, handle);
-	}
+	json_t *handle;
+	json_array_foreach(handles, index, handle)
+		add_memfd(tally, json_string_value(handle));
 }
 
 /* bubblewrap itself stays outside, and sees this machine's own folders under the same names. */
