@@ -16,27 +16,32 @@ bool named_files_read(json_t *files, const char *path, struct buffer *out)
 	return was_read;
 }
 
-bool named_files_have_changed(json_t *files)
+static bool reads_the_same(const char *path, const json_t *found, struct buffer *out)
 {
 	OWNED(json) json_t *now = json_object();
+	named_files_read(now, path, out);
+	return json_equal(json_object_get(now, path), found);
+}
+
+bool named_files_have_changed(json_t *files)
+{
 	const char *path;
 	json_t *found;
 	json_object_foreach(files, path, found) {
 		OWNED(buffer) struct buffer bytes = { 0 };
-		named_files_read(now, path, &bytes);
+		if (!reads_the_same(path, found, &bytes))
+			return true;
 	}
-	return !json_equal(now, files);
+	return false;
 }
 
 bool named_files_pass(json_t *files, named_file_check *check, const char *guards, struct error *err)
 {
-	OWNED(json) json_t *now = json_object();
 	const char *path;
 	json_t *found;
 	json_object_foreach(files, path, found) {
 		OWNED(buffer) struct buffer bytes = { 0 };
-		named_files_read(now, path, &bytes);
-		if (!json_equal(json_object_get(now, path), found))
+		if (!reads_the_same(path, found, &bytes))
 			return fail(err, ERR_CONFIG, "Save it again.",
 				    "%s changed while it was being read", path);
 		if (!check(guards, path, &bytes, err))

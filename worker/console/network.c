@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,23 +10,12 @@
 
 #include "config/port_name.h"
 #include "proto/clock.h"
+#include "worker/runtime/tcp.h"
 
 /* With the look-up, well within the time that a worker has to say hello. */
 #define CONNECT_WITHIN_MS 2000
 #define RESOLVER_OPTIONS "timeout:1 attempts:1"
 #define REFUSED_WITHIN_MS 50
-
-/* A host that has lost power sends no word of it; these notice within half a minute. */
-static void tune(int fd)
-{
-	static const int options[][3] = {
-		{ IPPROTO_TCP, TCP_NODELAY, 1 },   { SOL_SOCKET, SO_KEEPALIVE, 1 },
-		{ IPPROTO_TCP, TCP_KEEPIDLE, 15 }, { IPPROTO_TCP, TCP_KEEPINTVL, 5 },
-		{ IPPROTO_TCP, TCP_KEEPCNT, 3 },
-	};
-	for (size_t i = 0; i < COUNT(options); i++)
-		setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
-}
 
 static int connect_to(const struct addrinfo *address, int patience_ms)
 {
@@ -42,7 +30,7 @@ static int connect_to(const struct addrinfo *address, int patience_ms)
 	errno = cause;
 	if (cause)
 		return -1;
-	tune(fd);
+	tcp_tune(fd, (struct keepalive){ .idle_s = 15, .interval_s = 5, .probes = 3 });
 	return take_fd(&fd);
 }
 

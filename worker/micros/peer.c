@@ -1,4 +1,5 @@
 #include "worker/micros/peer.h"
+#include "worker/runtime/tcp.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -92,18 +93,6 @@ static bool start_resolver(struct peer *peer, struct error *err)
 	return true;
 }
 
-/* A board that has lost power sends no word of it; these notice within 15 s. */
-static void tune(int fd)
-{
-	static const int options[][3] = {
-		{ IPPROTO_TCP, TCP_NODELAY, 1 },  { SOL_SOCKET, SO_KEEPALIVE, 1 },
-		{ IPPROTO_TCP, TCP_KEEPIDLE, 5 }, { IPPROTO_TCP, TCP_KEEPINTVL, 2 },
-		{ IPPROTO_TCP, TCP_KEEPCNT, 5 },
-	};
-	for (size_t i = 0; i < COUNT(options); i++)
-		setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
-}
-
 /* `cause` is why the address before it failed. */
 static bool try_next_address(struct peer *peer, int cause, struct error *err)
 {
@@ -165,7 +154,7 @@ bool peer_advance(struct peer *peer, struct error *err)
 	getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
 	if (cause)
 		return try_next_address(peer, cause, err);
-	tune(fd);
+	tcp_tune(fd, (struct keepalive){ .idle_s = 5, .interval_s = 2, .probes = 5 });
 	enter(peer, PEER_CONNECTED, fd);
 	return true;
 }
