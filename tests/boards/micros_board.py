@@ -12,6 +12,7 @@ import types
 
 VERSION = "3.3.1-0"
 READ_MAX = 2048
+TASKS_MAX = 7
 SHELL_HINT = ("Shell: for hints type help.\n"
               "Shell: for LM exec: [1](LM)module [2]function [3...]optional params")
 TASK_HINT = "Invalid task cmd! Help: task list / kill <taskID> / show <taskID>"
@@ -22,6 +23,8 @@ class HangUp(Exception):
 
 
 def module(signatures, **functions):
+    for name, function in functions.items():
+        function.__qualname__ = name  # Python's own errors quote it.
     return {"help": lambda widgets=False: signatures, **functions}
 
 
@@ -35,11 +38,18 @@ def stock_modules(board):
             board.broadcast(f"recalled {depth}")
         return f"Recursion limit: {limit}"
 
+    def delmod(name, pwd=None):
+        if pwd != board.config["appwd"]:
+            raise PermissionError("Access denied, wrong password (pwd)")
+        return f"{name} deleted"
+
     colour = {"R": 197.0, "G": 35.0, "B": 10.0, "S": 0, "BR": 0}
     return {
         "system": module(
             ["heartbeat", "clock", 'notify "msg" *'],
             heartbeat=lambda: "<3 heartbeat <3",
+            top=lambda: {"Mem usage [%]": 16.7, "FS usage [%]": 7.5, "CPU load [%]": 0},
+            ifconfig=lambda: ("STA", [board.host, *["0.0.0.0"] * 3]),
             clock=lambda: "2026.12.25  9:2:11\nWD: 4 YD: 359",
             notify=lambda *words, **options: " ".join(map(str, [*words, *options.values()]))),
         "dht22": module(
@@ -50,9 +60,9 @@ def stock_modules(board):
              "toggle state=<True,False> smooth=True", "status"],
             color=lambda r, g, b, smooth=True, force=True: {"R": r, "G": g, "B": b},
             toggle=lambda state=None, smooth=True: colour, status=lambda: colour),
-        "cluster": module(["run"], cfgput=put, cfgget=board.config.get),
+        "cluster": module(["run"], cfgput=put, cfgget=lambda key: board.config.get(key)),
         "pacman": module(["makedir", "rmdir"], makedir=lambda path: f"{path} dir created.",
-                         rmdir=lambda path: f"{path} deleted"),
+                         rmdir=lambda path: f"{path} deleted", delmod=delmod),
         "robustness": module(["recursion_limit"], recursion_limit=recursion_limit),
     }
 
@@ -84,7 +94,8 @@ class Board:
         }
         self.modules = stock_modules(self)
         self.loaded = ["system", "dht22", "rgb"]
-        self.tasks = {"idle": "", "server": ""}
+        self.tasks = {"idle": "", "server": ""}  # Each one's output, also after its end.
+        self.running = list(self.tasks)
         self.received = []  # Each read, from all connections.
         self.connections = []  # Those that it serves.
         self.accepted = self.refused = self.reboots = 0
@@ -200,7 +211,9 @@ class Connection:
             self.is_locked = False
             return "AuthOk"
         if is_forwarded:
-            return {f"con.{'.'.join(words[-1].split('.')[-2:])}.{first}": "Starting"}
+            tag = f"con.{'.'.join(words[-1].split('.')[-2:])}.{first}"
+            board.tasks[tag] = ""
+            return {tag: "Starting"}
         if first == "version":
             return VERSION
         if first == "reboot":
@@ -237,8 +250,10 @@ class Connection:
     def execute(self, words):
         if len(words) > 2 and "&" in words[-1]:
             tag = ".".join(words[:2])
-            if "&&" in words[-1] and tag in self.board.tasks:
+            if tag in self.board.running:
                 return {tag: "Already running"}
+            if "&&" in words[-1]:
+                self.board.running.append(tag)
             self.board.tasks[tag] = self.execute(words[:-1])
             return {tag: "Starting"}
         as_json = words[-1] == ">json"
@@ -253,17 +268,23 @@ class Connection:
         return self.call(*words, as_json=as_json) if len(words) > 1 else SHELL_HINT
 
     def manage_tasks(self, words, as_json):
-        tasks = self.board.tasks
+        tasks, running = self.board.tasks, self.board.running
         if words[:1] == ["list"]:
-            table = "#Active   #taskID\n" + "".join(f"Yes       {tag}\n" for tag in tasks)
-            return json.dumps({"active": list(tasks), "inactive": []}) if as_json else table
+            ended = [tag for tag in tasks if tag not in running]
+            if as_json:
+                return json.dumps({"active": running, "inactive": ended})
+            rows = "".join(f"{'No' if tag in ended else 'Yes':10}{tag}\n"
+                           for tag in running + ended)
+            return (f"---- micrOS  top ----\n#queue: {TASKS_MAX - len(running)} #load: 0%\n\n"
+                    f"#Active   #taskID\n{rows}")
         if len(words) < 2 or words[0] not in ("show", "kill"):
             return TASK_HINT
         if (tag := words[1]) not in tasks:
             return f"No task found: {tag}"
         if words[0] == "show":
             return tasks[tag]
-        del tasks[tag]
+        if tag in running:
+            running.remove(tag)
         return f"Kill: {tag}|True"
 
     def call(self, name, function, *arguments, as_json):
